@@ -1,0 +1,1 @@
+"""Everything that makes a model: the networks, training, checkpoint import and export."""

@@ -1,0 +1,36 @@
+"""Find the events and shot transitions in a video.
+
+>>> import eventcut
+>>> for boundary in eventcut.detect("film.mp4").boundaries:
+...     print(boundary.time, boundary.kind)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from eventcut.detector import Detector, detect
+    from eventcut.errors import EventcutError
+    from eventcut.options import Limits, Options
+    from eventcut.result import Boundary, Progress, Result, Segment
+
+__all__ = [
+    "Boundary",
+    "Detector",
+    "EventcutError",
+    "Limits",
+    "Options",
+    "Progress",
+    "Result",
+    "Segment",
+    "detect",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `--help` and each decoder process load only what they need.
+    if name in __all__:
+        for module in ("errors", "options", "result", "detector"):
+            if found := getattr(import_module(f"eventcut.{module}"), name, None):
+                return found
+    raise AttributeError(f"module 'eventcut' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from eventcut.cli import main
+
+main()

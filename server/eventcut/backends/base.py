@@ -1,0 +1,32 @@
+"""The protocol that every backend implements."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventcut.model import Track
+
+
+class Network(Protocol):
+    """One track's two graphs, loaded and ready. Both methods may be called from any thread."""
+
+    batch_size: int
+    """The number of frames at which `features` is most efficient, and the most it is given."""
+
+    def features(self, frames: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Map frames (N, height, width, 3) to features (N, D)."""
+
+    def scores(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Map a run of features (T, D) to scores (T, K)."""
+
+
+class Backend(Protocol):
+    """A way to run models. Its constructor raises `BackendError` if it cannot work here."""
+
+    name: str
+    on_gpu: bool
+
+    def __init__(self, cores: int) -> None: ...
+
+    def load(self, track: Track) -> Network: ...

@@ -1,0 +1,64 @@
+"""Flags made from the options models, so that each option is declared once."""
+
+import functools
+from collections.abc import Callable, Collection
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+import click
+
+from eventcut.options import DetectorSettings, Limits, Settings
+
+if TYPE_CHECKING:
+    from eventcut.detector import Detector
+
+Command = Callable[..., Any]
+
+
+def _click_type(annotation: Any) -> Any:
+    if get_origin(annotation) is UnionType:
+        (annotation,) = set(get_args(annotation)) - {NoneType}
+    if get_origin(annotation) is Literal:
+        return click.Choice(get_args(annotation))
+    return annotation if annotation in (int, float, bool) else str
+
+
+def flags(
+    name: str, model: type[Settings], *, without: Collection[str] = (), **defaults: Any
+) -> Callable[[Command], Command]:
+    """Give a command a flag and an `EVENTCUT_*` variable for each field of `model`.
+
+    The command receives them as one validated `model`, in its argument `name`.
+    """
+    fields = {key: field for key, field in model.model_fields.items() if key not in without}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**arguments: Any) -> Any:
+            values = {key: arguments.pop(key) for key in fields}
+            return command(**arguments, **{name: model.parse(**values)})
+
+        for key, field in reversed(fields.items()):
+            default = defaults.get(key, field.default)
+            click.option(
+                f"--{key.replace('_', '-')}",
+                type=_click_type(field.annotation),
+                is_flag=field.annotation is bool,
+                default=",".join(default) if isinstance(default, tuple) else default,
+                envvar=f"EVENTCUT_{key.upper()}",
+                show_default=True,
+                help=field.description,
+            )(gather)
+        return gather
+
+    return decorate
+
+
+detector_flags = flags("settings", DetectorSettings)
+limit_flags = flags("limits", Limits)
+
+
+def open_detector(model: str, settings: DetectorSettings, limits: Limits) -> "Detector":
+    from eventcut.detector import Detector
+
+    return Detector(model, **dict(settings), limits=limits)

@@ -1,0 +1,91 @@
+"""What a caller can ask for. Keyword arguments, flags and query parameters all come from here."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from eventcut.errors import OptionError
+
+Kind = Literal["events", "shots"]
+Format = Literal["json", "table", "csv", "otio", "edl", "fcp7", "vtt", "ffmetadata"]
+
+
+def describe(error: ValidationError) -> str:
+    """Name each bad field and what is wrong with it, on one line."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'contents'}: {problem['msg']}"
+        for problem in error.errors()
+    )
+
+
+class Settings(BaseModel):
+    """A frozen group of values, each with a description that serves as its help text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, **values: Any) -> Self:
+        """Build from a user's values, raising `OptionError` for a bad one."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise OptionError(f"Invalid option. {describe(error)}.") from None
+
+
+class Options(Settings):
+    """What to find in one video, and how to report it."""
+
+    model: str = Field(
+        "default", description="'default' or a model folder; over HTTP, a loaded model's name."
+    )
+    kinds: tuple[Kind, ...] = Field(
+        ("events", "shots"), min_length=1, description="What to detect: events, shots or both."
+    )
+    threshold: float | None = Field(
+        None, gt=0, le=1, description="The lowest score to report. Default: the model's own."
+    )
+    min_gap_seconds: float = Field(
+        0.0, ge=0, description="Of two boundaries closer than this, keep the stronger."
+    )
+    strongest: int | None = Field(
+        None, ge=0, description="Keep only this many boundaries, those with the highest scores."
+    )
+    max_segment_seconds: float | None = Field(
+        None, gt=0, description="Divide longer segments into equal parts. Adds no boundary."
+    )
+    scores: bool = Field(False, description="Also give the score of every sample.")
+    format: Format = Field("json", description="How to write the result.")
+
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _split_kinds(cls, value: Any) -> Any:
+        """Accept "shots", "events,shots", "both" and lists of those."""
+        items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+        names = ",".join(map(str, items)).replace("both", "events,shots").split(",")
+        return sorted({name.strip() for name in names})
+
+
+class Limits(Settings):
+    """How large a video may be. The defaults pass a long feature film in 8K."""
+
+    max_pixels: int = Field(8192 * 4352, gt=0, description="The most pixels in a frame.")
+    max_duration_seconds: float = Field(24 * 3600, gt=0, description="The longest video.")
+    max_frames: int = Field(5_000_000, gt=0, description="The most frames in a video.")
+    max_run_seconds: float = Field(12 * 3600, gt=0, description="The most time to spend on a video.")
+    max_stall_seconds: float = Field(
+        60, gt=0, description="How long a decoder may give nothing before it counts as hung."
+    )
+
+
+class DetectorSettings(Settings):
+    """Where a `Detector` does its work."""
+
+    backend: str = Field(
+        "auto", description="auto, onnxruntime-cpu, onnxruntime-cuda, tensorrt or torch."
+    )
+    decoder: Literal["auto", "software", "nvdec"] = Field(
+        "auto", description="'auto' adds NVDEC to the software decoders when the backend is a GPU."
+    )
+    cores: int | None = Field(
+        None, gt=0, description="How many CPU cores to use. Default: all that the process may."
+    )

@@ -1,0 +1,91 @@
+"""What a detection returns. `Result.model_dump_json()` is the JSON of `POST /detect`.
+
+Times are seconds on the clock of `ffmpeg -ss`. Frames count from 0. Ranges are half-open.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from eventcut.options import Kind
+
+
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class Video(BaseModel):
+    duration: float
+    """When the last frame ends."""
+    frames: int
+    fps: float
+    """The nominal rate if the frames keep to it, else their mean rate."""
+    width: int
+    height: int
+    """As displayed: after rotation, with square pixels."""
+    timecode: str | None = Field(None, exclude_if=_absent)
+    """The first frame's timecode, if the file has one. A semicolon marks drop-frame."""
+
+
+class Span(BaseModel):
+    """The frames of a gradual transition, which belong to neither shot alone."""
+
+    start: float
+    end: float
+    start_frame: int
+    end_frame: int
+
+
+class Boundary(BaseModel):
+    time: float
+    frame: int
+    """The first frame of the new segment, or the middle of a gradual transition."""
+    kind: Literal["event", "cut", "gradual"]
+    score: float
+    span: Span | None = Field(None, exclude_if=_absent)
+
+
+class Segment(BaseModel):
+    start: float
+    end: float
+    keyframe: float
+    """The time of a sharp frame that stands for the segment, outside any transition."""
+    start_frame: int
+    end_frame: int
+
+
+class ModelInfo(BaseModel):
+    name: str
+    version: str
+
+
+class Run(BaseModel):
+    seconds: float
+    fps: float
+    backend: str
+    decoder: str
+
+
+class Curve(BaseModel):
+    times: list[float]
+    values: list[float]
+
+
+class Result(BaseModel):
+    video: Video
+    boundaries: list[Boundary]
+    segments: list[Segment]
+    model: ModelInfo
+    run: Run
+    warnings: list[str]
+    scores: dict[Kind, Curve] | None = Field(None, exclude_if=_absent)
+
+
+class Progress(BaseModel):
+    """How far a detection has come."""
+
+    frames: int
+    total_frames: int
+    """Counted from the file's packets; damage can leave the result with fewer."""
+    boundaries: list[Boundary]
+    """Those that became final since the last report."""

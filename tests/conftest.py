@@ -1,0 +1,46 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Third-party footage and labels, which cannot be part of the project."""
+    folder = Path(os.environ.get("EVENTCUT_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("set EVENTCUT_TEST_DATA to a folder of real footage")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ffmpeg_program():
+    if not shutil.which("ffmpeg"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the ffmpeg program")
+
+    def run(*arguments):
+        subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def detector():
+    from eventcut import Detector
+
+    with Detector(backend="onnxruntime-cpu") as instance:
+        yield instance
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Two shots of 50 frames at 25 frames a second: one cut, at 2.0 s."""
+    from tests.clips import shots, write_video
+
+    return write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", shots(50, 50))
