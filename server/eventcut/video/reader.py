@@ -1,0 +1,109 @@
+"""Reading one video with a team of decoder processes, as one stream of chunks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import cycle
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventcut.video.pool import Pool
+from eventcut.video.process import READ_AHEAD_CHUNKS, Watch
+from eventcut.video.types import CHUNK_FRAMES, Bounds, Chunk, Feed, Index, Part
+
+_LONG_PIXELS = 5e9  # About 80 s of 1080p, or 8 s of one core.
+_SMALL_FRAME_PIXELS = 500_000
+_NVDEC_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video"}
+
+
+def plan(video: Index, cores: int) -> list[list[Part]]:
+    """Deal the parts out to workers in turn. Returns each worker's parts."""
+
+    def threads(share: int) -> int:
+        # With small frames FFmpeg's threads gain less than the model would from the same cores.
+        small = video.width * video.height < _SMALL_FRAME_PIXELS
+        return max(1, min(16, share // 2 if small else share))
+
+    def frames_of_work(part: Part) -> float:
+        return float(part.frames / part.threads**0.6)  # Measured: two threads are 1.5 times one.
+
+    whole = Part(frames=video.frames, threads=threads(cores))
+    workers = min(cores, len(video.parts))
+    if workers == 1 or median(p.frames for p in video.parts) > 2 * READ_AHEAD_CHUNKS * CHUNK_FRAMES:
+        return [[whole]]
+    parts = [replace(part, threads=threads(cores // workers)) for part in video.parts]
+    # A last round that is not full shares out the idle cores, if it is much of the whole.
+    if (left := len(parts) % workers) and len(parts) < 8 * workers:
+        parts[-left:] = [replace(part, threads=threads(cores // left)) for part in parts[-left:]]
+    team = [parts[turn::workers] for turn in range(workers)]
+    slowest = max(sum(map(frames_of_work, share)) for share in team)
+    return team if slowest < frames_of_work(whole) else [[whole]]
+
+
+class Reader:
+    """One video with its turn at the decoders. `open_video` makes it."""
+
+    def __init__(self, pool: Pool, video: Index, watch: Watch) -> None:
+        self.video = video
+        self._pool, self._watch = pool, watch
+
+    def chunks(self, feeds: list[Feed], decoder: str = "software") -> Iterator[Chunk]:
+        """Yield the whole video in order. `decoder` is a value of `DetectorSettings.decoder`."""
+        pool, video = self._pool, self.video
+        with ExitStack() as stack:
+            if nvdec := self._take_nvdec(feeds, decoder):
+                stack.callback(pool.nvdec_sessions.release)
+                team = [[Part(frames=video.frames)]]
+            else:
+                team = plan(video, max(1, pool.cores // pool.videos.wanted))
+            jobs = [
+                stack.enter_context(pool.worker(nvdec=nvdec)).run(
+                    self._watch, "chunks", video, parts, feeds, nvdec
+                )
+                for parts in team
+            ]
+            for _, job in zip(range(sum(map(len, team))), cycle(jobs)):
+                for chunk in job:
+                    yield chunk
+                    if chunk.ends_part:
+                        break
+            for job in jobs:
+                next(job, None)  # Takes its "done", which makes the worker fit for reuse.
+
+    def pictures(self, times: list[float], max_side: int) -> Iterator[NDArray[np.uint8]]:
+        with self._pool.worker() as worker:
+            yield from worker.run(self._watch, "pictures", self.video, times, max_side)
+
+    def _take_nvdec(self, feeds: list[Feed], decoder: str) -> bool:
+        pool, video = self._pool, self.video
+        able = (
+            decoder != "software"
+            and video.codec in _NVDEC_CODECS
+            and video.timestamps == "clean"
+            and all(feed.resize == "fast" for feed in feeds)
+        )
+        if able and decoder == "nvdec":
+            while not pool.nvdec_sessions.acquire(timeout=0.1):
+                self._watch.check()
+            return True
+        # One NVDEC stream is worth about three cores, and only on large frames.
+        worthwhile = (
+            video.width * video.height >= _SMALL_FRAME_PIXELS
+            and pool.cores // pool.videos.wanted <= 2
+        )
+        return able and worthwhile and pool.nvdec_sessions.acquire(blocking=False)
+
+
+@contextmanager
+def open_video(pool: Pool, path: str, bounds: Bounds, watch: Watch) -> Iterator[Reader]:
+    """Index the file, and wait for its turn."""
+    with pool.videos.hold(watch):
+        with pool.worker() as worker:
+            (video,) = worker.run(watch, "index", path, bounds)
+        if video.frames * max(video.width * video.height, _SMALL_FRAME_PIXELS) < _LONG_PIXELS:
+            yield Reader(pool, video, watch)
+            return
+    with pool.long_videos.hold(watch), pool.videos.hold(watch):
+        yield Reader(pool, video, watch)

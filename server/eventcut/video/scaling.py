@@ -1,0 +1,59 @@
+"""From a decoded frame to a small upright RGB picture."""
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from eventcut.video.types import Feed
+
+_LIKE_PILLOW = (
+    Interpolation.BILINEAR
+    | Interpolation.ACCURATE_RND
+    | Interpolation.FULL_CHR_H_INT
+    | Interpolation.FULL_CHR_H_INP
+)
+# Averaging costs time for each pixel read. Sixteen to an output pixel are enough to stop aliasing.
+_OVERSAMPLING = 4
+
+
+class Scaler:
+    """Keeps FFmpeg's scalers between frames: setting one up costs more than using it."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._thin, self._final = VideoReformatter(), VideoReformatter()
+
+    def __call__(self, frame: VideoFrame, rotation: int) -> NDArray[np.uint8]:
+        """Return RGB (height, width, 3), turned anticlockwise by `rotation` degrees."""
+        turns = round(rotation / 90) % 4
+        width, height = self._feed.width, self._feed.height
+        if turns % 2:
+            width, height = height, width
+        method = _LIKE_PILLOW
+        if self._feed.resize == "fast":
+            method = Interpolation.AREA
+            thin_width, thin_height = _OVERSAMPLING * width, _OVERSAMPLING * height
+            if frame.width * frame.height > 8 * thin_width * thin_height:
+                frame = self._thin.reformat(
+                    frame, thin_width, thin_height, interpolation=Interpolation.POINT, threads=1
+                )
+        small = self._final.reformat(frame, width, height, "rgb24", interpolation=method, threads=1)
+        pixels: NDArray[np.uint8] = small.to_ndarray()  # type: ignore[assignment]
+        return np.rot90(pixels, turns) if turns else pixels
+
+
+def to_sdr(frame: VideoFrame) -> VideoFrame:
+    """Tone-map an HDR frame, which would otherwise look washed out in an ordinary image."""
+    if frame.color_trc not in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
+        return frame
+    return frame.reformat(
+        format="rgb24", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709
+    )
+
+
+def sharpness(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """The mean step between neighbouring pixels of each picture in (n, height, width, 3)."""
+    green = pixels[..., 1].astype(np.int16)
+    across, down = np.abs(np.diff(green, axis=2)), np.abs(np.diff(green, axis=1))
+    return (across.mean(axis=(1, 2), dtype=np.float32) + down.mean(axis=(1, 2), dtype=np.float32))
