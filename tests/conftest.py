@@ -44,3 +44,39 @@ def clip(tmp_path_factory):
     from tests.clips import shots, write_video
 
     return write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", shots(50, 50))
+
+
+@pytest.fixture(scope="session")
+def cases(tmp_path_factory, ffmpeg_program):
+    from tests.awkward import make_cases
+
+    folder = tmp_path_factory.mktemp("cases")
+    make_cases(folder, ffmpeg_program)
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Runs `eventcut` in this process, and checks its exit status."""
+    from click.testing import CliRunner
+
+    from eventcut.cli import main
+
+    def run(*arguments, status=0):
+        outcome = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert outcome.exit_code == status, outcome.output
+        return outcome
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("EVENTCUT_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+def pytest_runtest_setup(item):
+    from eventcut.backends import has_nvidia_gpu
+
+    if item.get_closest_marker("gpu") and not has_nvidia_gpu():
+        (pytest.fail if os.environ.get("EVENTCUT_EXPECT_GPU") else pytest.skip)("needs a GPU")

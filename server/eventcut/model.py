@@ -11,13 +11,16 @@ ends, so it takes any T from 1 up, unless `clip_length` fixes it.
 """
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from eventcut.errors import ModelError
+from eventcut.errors import ModelError, OutputError
 from eventcut.options import Kind, describe
 
 DEFAULT_FOLDER = Path(__file__).parent / "default_model"
@@ -109,3 +112,27 @@ class Model:
     def tracks(self) -> dict[Kind, Track]:
         specs = self.manifest.tracks
         return {kind: Track(self.folder, kind, spec) for kind, spec in specs.items()}
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eventcut"
+    return Path(os.environ.get("EVENTCUT_CACHE") or default)
+
+
+def check_vacant(destination: Path) -> None:
+    if (destination / "model.json").exists():
+        raise OutputError(
+            f"{destination} already holds a model. Remove it, or choose another folder."
+        )
+
+
+@contextmanager
+def new_folder(destination: Path) -> Iterator[Path]:
+    """Yield a scratch folder, and move its files to `destination` if the block succeeds."""
+    check_vacant(destination)
+    destination.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination, prefix=".partial-") as scratch:
+        yield Path(scratch)
+        # The manifest goes last: a folder that has one is complete.
+        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "model.json"):
+            file.replace(destination / file.name)

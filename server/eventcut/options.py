@@ -54,6 +54,7 @@ class Options(Settings):
         None, gt=0, description="Divide longer segments into equal parts. Adds no boundary."
     )
     scores: bool = Field(False, description="Also give the score of every sample.")
+    thumbnails: bool = Field(False, description="Give each segment a small JPEG, as a data URL.")
     format: Format = Field("json", description="How to write the result.")
 
     @field_validator("kinds", mode="before")
@@ -71,7 +72,9 @@ class Limits(Settings):
     max_pixels: int = Field(8192 * 4352, gt=0, description="The most pixels in a frame.")
     max_duration_seconds: float = Field(24 * 3600, gt=0, description="The longest video.")
     max_frames: int = Field(5_000_000, gt=0, description="The most frames in a video.")
-    max_run_seconds: float = Field(12 * 3600, gt=0, description="The most time to spend on a video.")
+    max_run_seconds: float = Field(
+        12 * 3600, gt=0, description="The most time to spend on a video."
+    )
     max_stall_seconds: float = Field(
         60, gt=0, description="How long a decoder may give nothing before it counts as hung."
     )
@@ -88,4 +91,23 @@ class DetectorSettings(Settings):
     )
     cores: int | None = Field(
         None, gt=0, description="How many CPU cores to use. Default: all that the process may."
+    )
+
+
+class ServerSettings(Settings):
+    """Where the server listens, and how much it takes on."""
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    api_key: str | None = Field(
+        None, description="Require this key. Prefer the variable, as others can see a flag."
+    )
+    max_upload_bytes: int = Field(256 * 10**9, gt=0, description="The largest upload.")
+    max_disk_bytes: int = Field(512 * 10**9, gt=0, description="The most in all uploads at once.")
+    max_queue: int = Field(128, gt=0, description="The most requests in flight, waiting or not.")
+    max_upload_stall_seconds: float = Field(
+        10, gt=0, description="How long an upload may send nothing."
+    )
+    upload_dir: str | None = Field(
+        None, description="Where uploads wait. Default: the system's temporary folder."
     )

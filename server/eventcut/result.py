@@ -15,10 +15,10 @@ def _absent(value: object) -> bool:
 
 
 class Video(BaseModel):
-    duration: float
+    duration: float = Field(ge=0, le=1e9)
     """When the last frame ends."""
-    frames: int
-    fps: float
+    frames: int = Field(gt=0, le=10**10)
+    fps: float = Field(ge=1e-6, le=1e6)
     """The nominal rate if the frames keep to it, else their mean rate."""
     width: int
     height: int
@@ -52,6 +52,7 @@ class Segment(BaseModel):
     """The time of a sharp frame that stands for the segment, outside any transition."""
     start_frame: int
     end_frame: int
+    thumbnail: str | None = Field(None, exclude_if=_absent)
 
 
 class ModelInfo(BaseModel):
@@ -74,7 +75,7 @@ class Curve(BaseModel):
 class Result(BaseModel):
     video: Video
     boundaries: list[Boundary]
-    segments: list[Segment]
+    segments: list[Segment] = Field(min_length=1)
     model: ModelInfo
     run: Run
     warnings: list[str]

@@ -13,6 +13,8 @@ class Network(Protocol):
 
     batch_size: int
     """The number of frames at which `features` is most efficient, and the most it is given."""
+    lanes: int
+    """How many calls of `features` at once it takes to keep the hardware busy."""
 
     def features(self, frames: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Map frames (N, height, width, 3) to features (N, D)."""

@@ -32,6 +32,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EventcutError as error:
             raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly, as `eventcut detect ... | head` should.
+        except OSError as error:
+            raise click.ClickException(
+                f"{error}. Check the path, its rights and the disk."
+            ) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

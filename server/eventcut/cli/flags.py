@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
@@ -56,6 +57,21 @@ def flags(
 
 detector_flags = flags("settings", DetectorSettings)
 limit_flags = flags("limits", Limits)
+
+
+def dataset_flags(command: Command) -> Command:
+    layouts = ["json", "csv", "kinetics", "tapos", "soccernet", "clipshots", "bbc", "rai"]
+    for decorate in (
+        click.option("--layout", type=click.Choice(layouts), help="Default: by the file's name."),
+        click.option(
+            "--videos",
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="The folder of the videos. Default: that of the labels.",
+        ),
+        click.argument("labels", type=click.Path(path_type=Path)),
+    ):
+        command = decorate(command)
+    return command
 
 
 def open_detector(model: str, settings: DetectorSettings, limits: Limits) -> "Detector":

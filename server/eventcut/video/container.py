@@ -32,7 +32,7 @@ packets_read = 0
 
 def size_guard(max_pixels: int) -> dict[str, str]:
     """Decoder options against giant frames. Near misses are left to the check that names them."""
-    return {"max_pixels": str(min(4 * max_pixels, 2**31 - 1))}
+    return {"max_pixels": str(min(max(4 * max_pixels, 2**25), 2**31 - 1))}
 
 
 @contextmanager

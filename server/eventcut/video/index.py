@@ -99,6 +99,7 @@ def read_index(path: str, bounds: Bounds) -> Index:
             rate=rate,
             frames=frames,
             duration=duration,
+            first_time=max(float(times[shown].min()), 0.0) if clean else 0.0,
             last_time=found.last_time if clean else math.nan,
             timecode=next(filter(None, (t.get("timecode", t.get("TIMECODE")) for t in tags)), None),
             timestamps=timestamps,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 from av import VideoFrame
@@ -11,7 +12,7 @@ from eventcut.video import nvdec
 from eventcut.video.decoding import Decoder
 from eventcut.video.index import check_length, check_pixels, read_index
 from eventcut.video.sampling import Sampler
-from eventcut.video.scaling import Scaler, sharpness, to_sdr
+from eventcut.video.scaling import Scaler, sharpness
 from eventcut.video.types import CHUNK_FRAMES, Bounds, Chunk, Feed, Index, Part, Samples
 
 check_nvdec = nvdec.check
@@ -38,11 +39,11 @@ def chunks(
     def finish(chunk: Chunk) -> Chunk:
         chunk.samples = [collector.take() for collector in collectors]
         chunk.damage, decoder.damage = decoder.damage, []
-        chunk.decoder = decoder.name
+        chunk.decoder, chunk.seconds = decoder.name, perf_counter() - chunk.seconds
         return chunk
 
     for part in parts:
-        chunk, number = Chunk(), part.first_frame
+        chunk, number = Chunk(seconds=perf_counter()), part.first_frame
         while following and following[0] < part.end:
             (time, frame), following = following, next(frames, None)
             check_pixels(frame.width, frame.height, video.bounds)
@@ -55,30 +56,36 @@ def chunks(
             number += 1
             if len(chunk.times) == CHUNK_FRAMES:
                 yield finish(chunk)
-                chunk = Chunk()
+                chunk = Chunk(seconds=perf_counter())
         yield finish(replace(chunk, ends_part=True))
 
 
-def pictures(video: Index, times: list[float], max_side: int) -> Iterator[NDArray[np.uint8]]:
+def pictures(
+    video: Index, times: list[float], max_side: int, threads: int
+) -> Iterator[NDArray[np.uint8]]:
     """Yield the frame on display at each of the rising `times`, as upright RGB at full quality."""
     width, height = video.display_size
     shrink = min(1.0, max_side / max(width, height))
-    scale = Scaler(Feed(max(1, round(width * shrink)), max(1, round(height * shrink)), "exact"))
-    wanted = np.asarray(times) + 1e-6  # Times in results are rounded to microseconds.
+    size = Feed(max(1, round(width * shrink)), max(1, round(height * shrink)), "exact")
+    scale = Scaler(size, tone_map=True)
+    # Times in results are rounded to microseconds.
+    wanted = np.maximum(times, video.first_time) + 1e-6
     parts = []
     for part in video.parts:
         first, last = np.searchsorted(wanted, [part.start, part.end])
         if last > first:
             clean = video.timestamps == "clean"
-            parts.append(replace(part, end=wanted[last - 1]) if clean else part)
+            parts.append(
+                replace(part, end=wanted[last - 1] if clean else part.end, threads=threads)
+            )
     done, shown = 0, None
-    for time, frame in Decoder(video).frames(parts):
+    for time, frame in Decoder(video, fast=shrink <= 0.25).frames(parts):
         while shown and done < len(wanted) and wanted[done] < time:
-            yield scale(to_sdr(shown), video.rotation)
+            yield scale(shown, video.rotation)
             done += 1
         shown = frame
     for _ in wanted[done:] if shown else ():
-        yield scale(to_sdr(shown), video.rotation)
+        yield scale(shown, video.rotation)
 
 
 class _Collector:

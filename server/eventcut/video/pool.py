@@ -58,6 +58,18 @@ class Pool:
         self._idle: dict[bool, list[Worker]] = {False: [], True: []}
         self._lock = threading.Lock()
 
+    @property
+    def share(self) -> int:
+        """The cores that a video starting now may take."""
+        return max(1, self.cores // max(1, self.videos.wanted))
+
+    @property
+    def waiting(self) -> int:
+        """How many videos wait for their turn."""
+        return max(0, self.videos.wanted - self.capacity) + max(
+            0, self.long_videos.wanted - self.cores
+        )
+
     def start(self, count: int) -> None:
         """Have `count` workers standing by. They load their libraries while the caller goes on."""
         with self._lock:

@@ -1,17 +1,22 @@
 """Reading one video with a team of decoder processes, as one stream of chunks."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import cycle
 from statistics import median
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
+from eventcut.errors import BackendError
 from eventcut.video.pool import Pool
 from eventcut.video.process import READ_AHEAD_CHUNKS, Watch
 from eventcut.video.types import CHUNK_FRAMES, Bounds, Chunk, Feed, Index, Part
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+logger = logging.getLogger(__name__)
 
 _LONG_PIXELS = 5e9  # About 80 s of 1080p, or 8 s of one core.
 _SMALL_FRAME_PIXELS = 500_000
@@ -49,7 +54,7 @@ class Reader:
         self.video = video
         self._pool, self._watch = pool, watch
 
-    def chunks(self, feeds: list[Feed], decoder: str = "software") -> Iterator[Chunk]:
+    def chunks(self, feeds: list[Feed], decoder: str = "software") -> Generator[Chunk, None, None]:
         """Yield the whole video in order. `decoder` is a value of `DetectorSettings.decoder`."""
         pool, video = self._pool, self.video
         with ExitStack() as stack:
@@ -57,7 +62,7 @@ class Reader:
                 stack.callback(pool.nvdec_sessions.release)
                 team = [[Part(frames=video.frames)]]
             else:
-                team = plan(video, max(1, pool.cores // pool.videos.wanted))
+                team = plan(video, pool.share)
             jobs = [
                 stack.enter_context(pool.worker(nvdec=nvdec)).run(
                     self._watch, "chunks", video, parts, feeds, nvdec
@@ -72,9 +77,12 @@ class Reader:
             for job in jobs:
                 next(job, None)  # Takes its "done", which makes the worker fit for reuse.
 
-    def pictures(self, times: list[float], max_side: int) -> Iterator[NDArray[np.uint8]]:
+    def pictures(self, times: list[float], max_side: int) -> Iterator["Image"]:
+        from PIL.Image import fromarray
+
         with self._pool.worker() as worker:
-            yield from worker.run(self._watch, "pictures", self.video, times, max_side)
+            job = worker.run(self._watch, "pictures", self.video, times, max_side, self._pool.share)
+            yield from map(fromarray, job)
 
     def _take_nvdec(self, feeds: list[Feed], decoder: str) -> bool:
         pool, video = self._pool, self.video
@@ -89,11 +97,23 @@ class Reader:
                 self._watch.check()
             return True
         # One NVDEC stream is worth about three cores, and only on large frames.
-        worthwhile = (
-            video.width * video.height >= _SMALL_FRAME_PIXELS
-            and pool.cores // pool.videos.wanted <= 2
-        )
+        worthwhile = video.width * video.height >= _SMALL_FRAME_PIXELS and pool.share <= 2
         return able and worthwhile and pool.nvdec_sessions.acquire(blocking=False)
+
+
+def choose_decoder(pool: Pool, asked: str, on_gpu: bool, watch: Watch) -> str:
+    """Return `asked`, or "software" where "auto" has no NVDEC to add."""
+    if asked == "software" or (asked == "auto" and not on_gpu):
+        return "software"
+    try:
+        with pool.worker(nvdec=True) as worker:
+            list(worker.run(watch, "check_nvdec"))
+    except BackendError as error:
+        if asked == "nvdec":
+            raise
+        logger.warning("Decoding in software only. %s", error)
+        return "software"
+    return asked
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """From a decoded frame to a small upright RGB picture."""
 
+from typing import Any
+
 import numpy as np
 from av import VideoFrame
 from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
@@ -13,6 +15,11 @@ _LIKE_PILLOW = (
     | Interpolation.FULL_CHR_H_INT
     | Interpolation.FULL_CHR_H_INP
 )
+_HDR_CURVES = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_SDR: dict[str, Any] = {
+    "dst_color_trc": ColorTrc.BT709,
+    "dst_color_primaries": ColorPrimaries.BT709,
+}
 # Averaging costs time for each pixel read. Sixteen to an output pixel are enough to stop aliasing.
 _OVERSAMPLING = 4
 
@@ -20,8 +27,9 @@ _OVERSAMPLING = 4
 class Scaler:
     """Keeps FFmpeg's scalers between frames: setting one up costs more than using it."""
 
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+    def __init__(self, feed: Feed, *, tone_map: bool = False) -> None:
+        """`tone_map` is for pictures that people will see, in which HDR would look washed out."""
+        self._feed, self._tone_map = feed, tone_map
         self._thin, self._final = VideoReformatter(), VideoReformatter()
 
     def __call__(self, frame: VideoFrame, rotation: int) -> NDArray[np.uint8]:
@@ -38,22 +46,16 @@ class Scaler:
                 frame = self._thin.reformat(
                     frame, thin_width, thin_height, interpolation=Interpolation.POINT, threads=1
                 )
-        small = self._final.reformat(frame, width, height, "rgb24", interpolation=method, threads=1)
+        colours = _SDR if self._tone_map and frame.color_trc in _HDR_CURVES else {}
+        small = self._final.reformat(
+            frame, width, height, "rgb24", interpolation=method, threads=1, **colours
+        )
         pixels: NDArray[np.uint8] = small.to_ndarray()  # type: ignore[assignment]
         return np.rot90(pixels, turns) if turns else pixels
-
-
-def to_sdr(frame: VideoFrame) -> VideoFrame:
-    """Tone-map an HDR frame, which would otherwise look washed out in an ordinary image."""
-    if frame.color_trc not in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
-        return frame
-    return frame.reformat(
-        format="rgb24", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709
-    )
 
 
 def sharpness(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
     """The mean step between neighbouring pixels of each picture in (n, height, width, 3)."""
     green = pixels[..., 1].astype(np.int16)
     across, down = np.abs(np.diff(green, axis=2)), np.abs(np.diff(green, axis=1))
-    return (across.mean(axis=(1, 2), dtype=np.float32) + down.mean(axis=(1, 2), dtype=np.float32))
+    return across.mean(axis=(1, 2), dtype=np.float32) + down.mean(axis=(1, 2), dtype=np.float32)

@@ -52,6 +52,7 @@ class Index:
     """The nominal frames a second."""
     frames: int
     duration: float
+    first_time: float
     last_time: float
     timecode: str | None
     timestamps: Literal["clean", "flawed", "useless"]
@@ -104,4 +105,6 @@ class Chunk:
     damage: list[float] = field(default_factory=list)
     """The times near which decoding failed."""
     decoder: str = "software"
+    seconds: float = 0.0
+    """The time that decoding and scaling took."""
     ends_part: bool = False

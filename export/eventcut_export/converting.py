@@ -1,0 +1,46 @@
+"""Copies of a model folder with FP16 graphs or TensorRT engines. None of this needs torch."""
+
+import shutil
+from pathlib import Path
+from typing import get_args
+
+from eventcut.backends import CPU, has_nvidia_gpu, verify
+from eventcut.backends.half import half_graph
+from eventcut.backends.onnxruntime import CpuBackend
+from eventcut.cores import available_cores
+from eventcut.errors import BackendError
+from eventcut.model import Model, Stage, Track, new_folder
+
+
+def to_half(model: Model, destination: Path) -> None:
+    """Write FP16 graphs, checked against the FP32 ones, which were checked against PyTorch."""
+    backend = CpuBackend(available_cores())
+    with new_folder(destination) as folder:
+        for track in _copy(model, folder):
+            original = model.tracks[track.kind]
+            for stage in get_args(Stage):
+                track.graph(stage).write_bytes(half_graph(original, stage))
+            verify(f"FP16 {CPU}", backend.load(track), backend.load(original), track)
+
+
+def to_tensorrt(model: Model, destination: Path, compute_capability: str | None) -> None:
+    from eventcut.backends.engines import Engines
+
+    if not compute_capability and not has_nvidia_gpu():
+        raise BackendError(
+            "There is no NVIDIA card here to build for. Name the target's generation, as in "
+            "--compute-capability 8.9 for an RTX 4090."
+        )
+    engines = Engines(compute_capability)
+    with new_folder(destination) as folder:
+        for track in _copy(model, folder):
+            for stage in get_args(Stage):
+                (folder / engines.file_name(track, stage)).write_bytes(engines.build(track, stage))
+
+
+def _copy(model: Model, folder: Path) -> list[Track]:
+    for track in model.tracks.values():
+        for file in (track.weights, *map(track.graph, get_args(Stage))):
+            shutil.copyfile(file, folder / file.name)
+    shutil.copyfile(model.folder / "model.json", folder / "model.json")
+    return list(Model.open(folder).tracks.values())

@@ -1,0 +1,1 @@
+"""The networks: shared blocks, three families built from them, and named presets."""

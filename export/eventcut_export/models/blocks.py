@@ -1,0 +1,121 @@
+"""The parts that every family shares. B is the batch, T time, C channels, L a window's length."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eventcut_export.models.architecture import Metric
+
+_NORM_ORDER = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": float("inf")}
+
+
+class BoundaryNetwork(nn.Module, ABC):
+    """A network in the two halves that become the frame graph and the window graph."""
+
+    backbone: nn.Module
+    normalise: "Normalise"
+    frame_parts: tuple[str, ...] = ("backbone",)
+    """The submodules that `features` uses."""
+    halo: int
+    """A score depends on at most this many samples on either side."""
+
+    @abstractmethod
+    def features(self, frames: Tensor) -> Tensor:
+        """Map uint8 RGB clips (B, T, height, width, 3) to features (B, T, D)."""
+
+    @abstractmethod
+    def logits(self, features: Tensor) -> Tensor:
+        """Map features (B, T, D) to logits (B, T, K)."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Map frames, or features computed earlier, to logits."""
+        return self.logits(self.features(inputs) if inputs.dtype == torch.uint8 else inputs)
+
+
+class FrameGraph(nn.Module):
+    def __init__(self, network: BoundaryNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.network.features(frames[None])[0].float()
+
+
+class WindowGraph(nn.Module):
+    def __init__(self, network: BoundaryNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.network.logits(features).float().sigmoid()
+
+
+class Normalise(nn.Module):
+    """Turns uint8 (N, height, width, 3) into the (N, 3, height, width) that backbones expect."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+        self.register_buffer("scale", (1 / (255 * deviation)).view(3, 1, 1), persistent=False)
+        self.register_buffer("shift", (-mean / deviation).view(3, 1, 1), persistent=False)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        # TensorRT needs the cast before any other layer.
+        return frames.to(self.scale.dtype).permute(0, 3, 1, 2) * self.scale + self.shift
+
+
+def shifted(sequence: Tensor, offsets: Tensor | int) -> Tensor:
+    """Read (B, T, ...) at each time plus `offsets`, repeating the first and last samples."""
+    length = sequence.shape[1]
+    times = torch.arange(length, device=sequence.device)
+    if isinstance(offsets, Tensor):
+        times = times[:, None]
+    return sequence[:, (times + offsets).clamp(0, length - 1)]
+
+
+def windows(sequence: Tensor, half: int) -> Tensor:
+    """Map (B, T, C) to each sample's window, (B * T, 2 * half + 1, C).
+
+    This is the second paper's structured partition (SPoS), as one gather in linear time.
+    """
+    return shifted(sequence, torch.arange(-half, half + 1, device=sequence.device)).flatten(0, 1)
+
+
+def similarity(window: Tensor, groups: int = 1, metric: Metric = "cosine") -> Tensor:
+    """Compare all positions of (N, L, C) in each group of channels: (N, groups, L, L)."""
+    # Neighbouring frames have nearly equal features, and half precision would lose the rest.
+    with torch.autocast(window.device.type, enabled=False):
+        grouped = window.float().unflatten(2, (groups, -1)).transpose(1, 2)
+        if metric == "cosine":
+            unit = F.normalize(grouped, dim=-1, eps=1e-8)
+            return unit @ unit.transpose(2, 3)
+        differences = grouped[:, :, :, None] - grouped[:, :, None]
+        return -torch.linalg.vector_norm(differences, _NORM_ORDER[metric], dim=-1)
+
+
+def lag_distances(grouped: Tensor, lags: Sequence[int]) -> Tensor:
+    """Map (B, T, G, C) to the distance from each sample to earlier ones, (B, T, G, lags).
+
+    These are the diagonals of the windows' Euclidean similarity maps. Overlapping windows share
+    them, so each is computed once and not once a window.
+    """
+    grouped = grouped.float()
+    distances = [torch.linalg.vector_norm(grouped - shifted(grouped, -lag), dim=-1) for lag in lags]
+    return torch.stack(distances, dim=-1)
+
+
+def classifier(width: int, outputs: int) -> nn.Sequential:
+    """The papers' last layers, along time: (B, width, T) to (B, outputs, T). Reaches 2 samples."""
+    return nn.Sequential(
+        nn.Conv1d(width, width, 3, padding=1),
+        nn.PReLU(),
+        nn.Conv1d(width, width, 3, padding=1),
+        nn.PReLU(),
+        nn.Conv1d(width, outputs, 1),
+    )

@@ -1,0 +1,180 @@
+"""The bundled event detector: similarity and motion cues, read by a committee of small decoders.
+
+With few labels, a decoder that saw features themselves would learn the clips by heart. These see
+only how appearance and motion change, which means the same in any video.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eventcut_export.models import flow
+from eventcut_export.models.backbones import MobileNet
+from eventcut_export.models.blocks import BoundaryNetwork, Normalise, lag_distances, shifted
+
+_LAGS = (1, 2, 3, 5, 8, 12)
+_SPANS = (1, 2, 4, 8)
+_LOCAL_SAMPLES = 15
+_LOOKS = (24, 40, 48, 48, 640, 256)
+"""The widths of the descriptions that are compared: three stages, a centre, a grid, a thumbnail."""
+_NOISE_FLOORS = (0.004, 0.01, 0.012, 0.016, 0.035, 0.03)
+MOTION_CUES = [12] + [4 * len(_SPANS)] * 3
+LOOK_CUES = [3 * len(_LAGS)] * len(_LOOKS)
+
+
+class LightEvents(BoundaryNetwork):
+    size = (128, 128)
+    halo = _LAGS[-1] + _LOCAL_SAMPLES // 2 + 4
+
+    def __init__(self, *, pretrained: bool = False) -> None:
+        super().__init__()
+        self.normalise = Normalise()
+        self.backbone = MobileNet(stages=4, pretrained=pretrained).requires_grad_(False)
+        self.committee = Committee()
+
+    def train(self, mode: bool = True) -> "LightEvents":
+        super().train(mode).backbone.eval()
+        return self
+
+    def features(self, frames: Tensor) -> Tensor:
+        images = self.normalise(frames.flatten(0, 1))
+        _, fine, middle, coarse = self.backbone(images)
+        grey = F.avg_pool2d(images, 2).mean(1, keepdim=True)
+        described = [
+            *(stage.mean((2, 3)) for stage in (fine, middle, coarse, coarse[..., 2:-2, 2:-2])),
+            F.avg_pool2d(middle, 2),
+            F.avg_pool2d(grey, 4),
+            grey,
+        ]
+        return torch.cat([part.flatten(1) for part in described], 1).unflatten(0, frames.shape[:2])
+
+    def logits(self, features: Tensor) -> Tensor:
+        return self.committee.verdict(self.cues(features))
+
+    def cues(self, features: Tensor) -> Tensor:
+        """Map features (B, T, D) to cues (B, T, C), with no learnt weights."""
+        with torch.autocast(features.device.type, enabled=False):
+            *looks, grey = features.float().split([*_LOOKS, flow.SIZE**2], dim=2)
+            looks = [F.normalize(look, dim=2) for look in looks[:-1]] + [looks[-1] / 16]
+            changes = map(_look_cues, looks, _NOISE_FLOORS)
+            return torch.cat([_motion_cues(grey * 0.225), *changes], dim=2)
+
+
+def _look_cues(look: Tensor, floor: float) -> Tensor:
+    """For each lag: the distance back, the distance ahead, and that across the sample."""
+    lags = sorted({*_LAGS, *(2 * lag for lag in _LAGS)})
+    padded = torch.cat([look, look[:, -1:].expand(-1, _LAGS[-1], -1)], dim=1)
+    behind = (lag_distances(padded[:, :, None], lags)[:, :, 0] + floor).log()
+    length = look.shape[1]
+    cues = [
+        behind[:, start : start + length, lags.index(span)]
+        for lag in _LAGS
+        for start, span in ((0, lag), (lag, lag), (lag, 2 * lag))
+    ]
+    return torch.stack(cues, dim=2)
+
+
+def _motion_cues(grey: Tensor) -> Tensor:
+    pictures = (
+        picture.reshape(-1, 1, flow.SIZE, flow.SIZE) for picture in (shifted(grey, -1), grey)
+    )
+    camera, rest = flow.split_camera(flow.optical_flow(*pictures))
+    centre, places = flow.centre_weights(rest), flow.coordinates(flow.GRID, rest)
+    speed = (rest * rest).sum(1).sqrt()
+    across, down = rest.unbind(1)
+    energies = [
+        speed.mean((1, 2)),
+        (speed * speed).mean((1, 2)).sqrt(),
+        F.avg_pool2d(speed[:, None], 2).amax((1, 2, 3)),
+        *(
+            (part * centre).sum((1, 2)) / centre.sum()
+            for part in (speed, across.abs(), down.relu(), (-down).relu())
+        ),
+        *camera.abs().unbind(1),
+    ]
+    cells = F.avg_pool2d(rest * centre * 2, 2)
+    weights = F.avg_pool2d(speed[:, None], 2)
+    subject = (cells * weights).sum((2, 3)) / (weights.sum((2, 3)) + 1e-3)
+    signed = torch.stack([camera[:, 1], subject[:, 1], (rest * places).mean((1, 2, 3)) * 4], dim=1)
+    now = torch.cat([_log(torch.stack(energies, dim=1)), signed / (signed.abs() + 0.05).sqrt()], 1)
+    runs = [part.flatten(1).unflatten(0, grey.shape[:2]) for part in (now, cells, camera, subject)]
+    return torch.cat([runs[0], *map(_turning_cues, runs[1:])], dim=2)
+
+
+def _turning_cues(motion: Tensor) -> Tensor:
+    """Compare the mean motion before and after each sample, at several time scales."""
+    before, after = motion, shifted(motion, 1)
+    cues = []
+    for span in _SPANS:
+        if span > 1:
+            before = (before + shifted(before, -span // 2)) / 2
+            after = (after + shifted(after, span // 2)) / 2
+        old, new, change = (
+            (part * part).mean(2).sqrt() for part in (before, after, after - before)
+        )
+        cues += [(before * after).mean(2) / (old * new + 0.002), _log(old), _log(new), _log(change)]
+    return torch.stack(cues, dim=2)
+
+
+def _log(motion: Tensor) -> Tensor:
+    return (motion + 0.02).log()
+
+
+class Committee(nn.Module):
+    """Small decoders that each read some of the cues, so that their errors differ."""
+
+    mean: Tensor
+    deviation: Tensor
+    calibration: Tensor
+
+    def __init__(self, members: int = 10, width: int = 24) -> None:
+        super().__init__()
+        count = sum(MOTION_CUES + LOOK_CUES)
+        self.register_buffer("mean", torch.zeros(count))
+        self.register_buffer("deviation", torch.ones(count))
+        self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
+        self.members = nn.ModuleList(_Member(_share(number), width) for number in range(members))
+
+    def forward(self, cues: Tensor) -> Tensor:
+        """Map cues (B, T, C) to each member's logits, (B, T, members)."""
+        cues = ((cues - self.mean) / self.deviation).transpose(1, 2)
+        local = F.avg_pool1d(cues, _LOCAL_SAMPLES, 1, _LOCAL_SAMPLES // 2, count_include_pad=False)
+        both = torch.stack([2 * (cues - local), local / 2], dim=2)
+        return torch.cat([member(both) for member in self.members], dim=1).transpose(1, 2)
+
+    def verdict(self, cues: Tensor) -> Tensor:
+        """The calibrated logits, (B, T, 1)."""
+        return self(cues).mean(2, keepdim=True) * self.calibration[0] + self.calibration[1]
+
+
+def _share(member: int) -> list[int]:
+    """Every member has the motion energies, and its own choice of the other blocks of cues."""
+    blocks = torch.arange(sum(MOTION_CUES + LOOK_CUES)).split(MOTION_CUES + LOOK_CUES)
+    turning, looks = blocks[1 : len(MOTION_CUES)], blocks[len(MOTION_CUES) :]
+    chosen = [blocks[0], turning[member % 3], turning[1 if member % 3 != 1 else 0]][
+        : 2 + member % 2
+    ]
+    chosen += [looks[(member + step) % len(looks)] for step in (0, 2 + member // 6)]
+    return torch.cat(chosen).tolist()
+
+
+class _Member(nn.Module):
+    cues: Tensor
+
+    def __init__(self, cues: list[int], width: int) -> None:
+        super().__init__()
+        self.register_buffer("cues", torch.tensor(cues))
+        self.read = nn.Sequential(nn.Dropout1d(0.3), nn.Conv1d(2 * len(cues), width, 3, padding=1))
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.ReLU(), nn.Dropout(0.1), nn.Conv1d(width, width, 3, padding=d, dilation=d)
+            )
+            for d in (1, 2)
+        )
+        self.decide = nn.Sequential(nn.ReLU(), nn.Conv1d(width, 1, 1))
+
+    def forward(self, cues: Tensor) -> Tensor:
+        hidden = self.read(cues.index_select(1, self.cues).flatten(1, 2))
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return self.decide(hidden)

@@ -1,0 +1,1 @@
+"""Training: labels, data, the loop, and the recipes."""

@@ -1,0 +1,53 @@
+"""ONNX Runtime on the CPU: the backend that always works, and the reference for the others."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from eventcut.errors import ModelError
+from eventcut.model import Track
+
+# From about this size on, one frame is enough work to divide among cores.
+_LARGE_INPUT_PIXELS = 160 * 160
+
+
+class CpuBackend:
+    name = "onnxruntime-cpu"
+    on_gpu = False
+
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+
+    def load(self, track: Track) -> "CpuNetwork":
+        return CpuNetwork(track, self._cores)
+
+
+class CpuNetwork:
+    def __init__(self, track: Track, cores: int) -> None:
+        spec = track.spec
+        large = spec.width * spec.height >= _LARGE_INPUT_PIXELS
+        # Whole batches side by side beat threads within one. Small batches stay in the cache.
+        self.lanes = 1 if spec.video_backbone else cores
+        self.batch_size = spec.clip_length or 0 if spec.video_backbone else 2 if large else 32
+        self._frames = _session(track.graph("frames"), cores // self.lanes)
+        self._windows = _session(track.graph("windows"), cores if large else 1)
+
+    def features(self, frames: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self._frames.run(None, {"frames": frames})[0]
+
+    def scores(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self._windows.run(None, {"features": features[None]})[0][0]
+
+
+def _session(graph: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # It keeps a plan, and a block, for every length it meets.
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise ModelError(f"Cannot load {graph}: {error}. Export the model again.") from error

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import click
+
+from eventcut.cli.flags import detector_flags, flags, limit_flags, open_detector
+from eventcut.cli.progress import detect_with_progress
+from eventcut.options import DetectorSettings, Limits, Options
+
+
+@click.command()
+@click.argument("video", type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=Path, metavar="FOLDER", help="Default: VIDEO-clips, here.")
+@click.option("--drop-transitions", is_flag=True, help="Leave out gradual transitions' frames.")
+@click.option(
+    "--crf", type=click.IntRange(0, 51), default=18, help="x264's quality; lower is better."
+)
+@click.option("--overwrite", is_flag=True, help="Replace clips that exist.")
+@flags("options", Options, without={"format", "scores", "thumbnails"})
+@detector_flags
+@limit_flags
+def split(
+    video: Path,
+    output: Path | None,
+    drop_transitions: bool,
+    crf: int,
+    overwrite: bool,
+    options: Options,
+    settings: DetectorSettings,
+    limits: Limits,
+) -> None:
+    """Cut VIDEO into frame-exact clips, one for each segment."""
+    from tqdm import tqdm
+
+    from eventcut.outputs.clips import plan_clips, require_ffmpeg, write_clips
+    from eventcut.outputs.files import claim, numbered
+    from eventcut.video.source import local_path
+
+    require_ffmpeg()
+    with open_detector(options.model, settings, limits) as detector, local_path(video) as path:
+        result = detect_with_progress(detector, path, options)
+        clips = plan_clips(result, drop_transitions=drop_transitions)
+        paths = numbered(output or Path(f"{video.stem}-clips"), video, len(clips), ".mp4")
+        claim(paths, video, overwrite=overwrite)
+        written = write_clips(detector, Path(path), clips, paths, crf)
+        for clip in tqdm(written, total=len(paths), unit=" clips", disable=None, leave=False):
+            tqdm.write(click.format_filename(clip))

@@ -1,0 +1,1 @@
+"""Reading the benchmarks' labels, and scoring detections by their official metrics."""

@@ -1,0 +1,115 @@
+"""The figures that `eventcut evaluate` prints."""
+
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from eventcut.errors import LabelError
+from eventcut.evaluation import metrics
+from eventcut.evaluation.labels import Dataset, Transition
+from eventcut.evaluation.metrics import Counts
+from eventcut.evaluation.predictions import Predictions
+
+DISTANCES = [round(0.05 * step, 2) for step in range(1, 11)]
+_NAMED_VIDEOS = 5
+
+
+def score(dataset: Dataset, predictions: Predictions, tolerance_frames: int = 2) -> dict[str, Any]:
+    if not predictions.found:
+        name, reason = next(iter(predictions.unscored.items()))
+        raise LabelError(
+            f"None of the {len(dataset.videos)} labelled videos can be scored ({name}: {reason}). "
+            "Check --videos, or the names in the predictions."
+        )
+    figures = (
+        _score_events(dataset, predictions)
+        if dataset.kind == "events"
+        else _score_shots(dataset, predictions, tolerance_frames)
+    )
+    counts = {"videos": len(dataset.videos), "scored": len(predictions.found)}
+    return {"kind": dataset.kind, **counts, **figures, "unscored": predictions.unscored}
+
+
+def _score_events(dataset: Dataset, predictions: Predictions) -> dict[str, Any]:
+    marked = []
+    for video in dataset.videos:
+        if found := predictions.found.get(video.name):
+            if (duration := video.duration or found.duration) is None:
+                raise LabelError(f"{video.name} has no duration. Add one to its labels.")
+            marked.append((replace(video, duration=duration), found.times))
+    agreed = [pair for pair in marked if pair[0].agreement >= metrics.MIN_AGREEMENT]
+    counts = [metrics.event_counts(agreed, distance) for distance in DISTANCES]
+    by_chance = metrics.chance(agreed)
+    return {
+        "distances": DISTANCES,
+        **{name: [getattr(c, name) for c in counts] for name in ("precision", "recall", "f1")},
+        "f1_at_0.02": metrics.event_counts(agreed, 0.02).f1,
+        "boundaries_per_clip": counts[0].detections / max(1, len(agreed)),
+        "chance": by_chance,
+        "skill": metrics.skill(counts[0].f1, by_chance),
+        "low_agreement": len(marked) - len(agreed),
+    }
+
+
+def _score_shots(dataset: Dataset, predictions: Predictions, tolerance: int) -> dict[str, Any]:
+    total = Counts()
+    truths: list[Transition] = []
+    pairs: list[tuple[Transition, Transition]] = []
+    for video in dataset.videos:
+        if found := predictions.found.get(video.name):
+            matched = metrics.match_transitions(video.transitions, found.transitions, tolerance)
+            total += Counts(len(matched), len(video.transitions), len(found.transitions))
+            truths += video.transitions
+            pairs += matched
+    cuts = sum(new - old <= 1 for old, new in truths)
+    cuts_found = [truth == found for truth, found in pairs if truth[1] - truth[0] <= 1]
+    overlaps = [
+        max(0, min(a[1], b[1]) - max(a[0], b[0])) / (max(a[1], b[1]) - min(a[0], b[0]))
+        for a, b in pairs
+        if a[1] - a[0] > 1
+    ]
+    return {
+        "precision": total.precision,
+        "recall": total.recall if total.truths else 0.0,
+        "f1": total.f1,
+        "false_alarms": total.detections - total.matches,
+        "cuts": cuts,
+        "cuts_found": len(cuts_found),
+        "cuts_exact": sum(cuts_found),
+        "graduals": len(truths) - cuts,
+        "graduals_found": len(overlaps),
+        "span_overlap": fmean(overlaps) if overlaps else None,
+    }
+
+
+def to_table(figures: dict[str, Any]) -> str:
+    f = figures
+    lines = [f"{f['kind'].capitalize()}: {f['scored']} of {f['videos']} videos scored", ""]
+    if f["kind"] == "events":
+        lines.append("Rel.Dis. " + "".join(f"{d:>7.2f}" for d in f["distances"]) + "    avg")
+        for name, key in (("Precision", "precision"), ("Recall", "recall"), ("F1", "f1")):
+            lines.append(f"{name:<9}" + "".join(f"{v:>7.3f}" for v in [*f[key], fmean(f[key])]))
+        lines += [
+            "",
+            f"F1@0.05 {f['f1'][0]:.3f}   F1@0.02 {f['f1_at_0.02']:.3f}   "
+            f"chance {_figure(f['chance'])}   skill {_figure(f['skill'])}   "
+            f"boundaries per clip {f['boundaries_per_clip']:.1f}",
+        ]
+        if f["low_agreement"]:
+            lines.append(f"Left out for low agreement between raters: {f['low_agreement']}")
+    else:
+        lines += [
+            f"F1 {f['f1']:.3f}   precision {f['precision']:.3f}   recall {f['recall']:.3f}",
+            f"Cuts: {f['cuts_found']} of {f['cuts']} found, {f['cuts_exact']} on the exact frame",
+            f"Gradual: {f['graduals_found']} of {f['graduals']} found, "
+            f"mean overlap of spans {_figure(f['span_overlap'])}",
+            f"False alarms: {f['false_alarms']}",
+        ]
+    if unscored := list(f["unscored"].items()):
+        lines += ["", f"Not scored: {len(unscored)} (--format json lists them all)"]
+        lines += [f"  {name}: {reason}" for name, reason in unscored[:_NAMED_VIDEOS]]
+    return "\n".join(lines)
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"

@@ -1,0 +1,1 @@
+"""The HTTP server: a thin caller of `Detector` that stays up under any load."""

@@ -1,0 +1,77 @@
+"""Pictures of a result: keyframes, thumbnails, a contact sheet and a plot of the scores."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from eventcut.errors import OptionError, needs_extra
+from eventcut.outputs.text import clock
+from eventcut.result import Result
+
+Grab = Callable[[list[float], int], Iterable[Image.Image]]
+"""Gives the video's pictures at rising times, at most so many pixels across."""
+
+COLOURS = {"event": "#0f9d8a", "cut": "#e5484d", "gradual": "#d98a00"}
+_THUMBNAIL_SIDE, _CAPTION_HEIGHT, _MARGIN = 240, 22, 6
+_SHEET_SEGMENTS = 1200
+
+
+def add_thumbnails(result: Result, grab: Grab) -> None:
+    for segment, picture in zip(result.segments, _keyframes(result, grab), strict=True):
+        picture.save(jpeg := io.BytesIO(), "JPEG", quality=70)
+        segment.thumbnail = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+
+
+def save_keyframes(result: Result, grab: Grab, paths: list[Path]) -> None:
+    for path, picture in zip(paths, _keyframes(result, grab, side=100_000), strict=True):
+        picture.save(path, quality=92)
+
+
+def contact_sheet(result: Result, grab: Grab) -> Image.Image:
+    """Every segment's keyframe, captioned with the boundary that begins it."""
+    count = len(result.segments)
+    if count > _SHEET_SEGMENTS:
+        raise OptionError(
+            f"A contact sheet holds at most {_SHEET_SEGMENTS} segments, and there are {count}. "
+            "Use --kinds shots or --strongest."
+        )
+    pictures = list(_keyframes(result, grab))
+    columns = min(count, 6 if count <= 120 else 12)
+    width, height = pictures[0].width + _MARGIN, pictures[0].height + _CAPTION_HEIGHT + _MARGIN
+    size = (columns * width + _MARGIN, -(-count // columns) * height + _MARGIN)
+    sheet, font = Image.new("RGB", size, "#16181d"), ImageFont.load_default(12)
+    kinds = {boundary.frame: boundary.kind for boundary in result.boundaries}
+    for number, (segment, picture) in enumerate(zip(result.segments, pictures, strict=True)):
+        left, top = _MARGIN + number % columns * width, _MARGIN + number // columns * height
+        sheet.paste(picture, (left, top))
+        kind = kinds.get(segment.start_frame, "")
+        place, caption = (left, top + picture.height + 4), f"{clock(segment.start)} {kind}"
+        ImageDraw.Draw(sheet).text(place, caption, COLOURS.get(kind, "white"), font)
+    return sheet
+
+
+def save_plot(result: Result, path: Path) -> None:
+    """Plot a result that has `scores`."""
+    with needs_extra("plot"):
+        from matplotlib.figure import Figure
+
+    curves = result.scores or {}
+    figure = Figure(figsize=(12, 0.8 + 1.8 * len(curves)), layout="constrained")
+    rows = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
+    for axes, (track, curve) in zip(rows, curves.items(), strict=True):
+        axes.plot(curve.times, curve.values, color="#555", linewidth=0.8)
+        axes.set(ylabel=track, ylim=(0, 1.08), xlim=(0, result.video.duration))
+        for kind in ["event"] if track == "events" else ["cut", "gradual"]:
+            found = [boundary for boundary in result.boundaries if boundary.kind == kind]
+            times, scores = [b.time for b in found], [b.score for b in found]
+            axes.scatter(times, scores, color=COLOURS[kind], label=kind, zorder=3)
+    rows[-1].set_xlabel("seconds")
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    figure.savefig(path, dpi=120)
+
+
+def _keyframes(result: Result, grab: Grab, side: int = _THUMBNAIL_SIDE) -> Iterable[Image.Image]:
+    return grab([segment.keyframe for segment in result.segments], side)

@@ -1,0 +1,59 @@
+"""The formats that are plain lines of text."""
+
+import csv
+import io
+
+from eventcut.result import Result
+
+
+def clock(seconds: float) -> str:
+    """HH:MM:SS.mmm"""
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def to_json(result: Result) -> str:
+    return result.model_dump_json() + "\n"
+
+
+def to_table(result: Result) -> str:
+    lines = [f"{'time':<12}  {'frame':>7}  {'kind':<7}  score"] if result.boundaries else []
+    for boundary in result.boundaries:
+        line = f"{clock(boundary.time)}  {boundary.frame:>7}  {boundary.kind:<7}  {boundary.score:5.2f}"
+        span = boundary.span
+        lines.append(f"{line}  {clock(span.start)} to {clock(span.end)}" if span else line)
+    count, video, run = len(result.boundaries), result.video, result.run
+    summary = (
+        f"{count} {'boundary' if count == 1 else 'boundaries'} in {clock(video.duration)} "
+        f"({video.frames:,} frames), found in {run.seconds:.2f} s on {run.backend}"
+    )
+    return "\n".join([*lines, summary]) + "\n"
+
+
+def to_csv(result: Result) -> str:
+    """One row a segment. `kind` and `score` are those of the boundary that begins it."""
+    times = ["start", "end", "start_frame", "end_frame", "keyframe"]
+    opening = {boundary.frame: [boundary.kind, boundary.score] for boundary in result.boundaries}
+    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
+    writer.writerow(["segment", *times, "kind", "score"])
+    for number, segment in enumerate(result.segments, 1):
+        values = [getattr(segment, name) for name in times]
+        writer.writerow([number, *values, *opening.get(segment.start_frame, ["", ""])])
+    return table.getvalue()
+
+
+def to_vtt(result: Result) -> str:
+    cues = (
+        f"\n{number}\n{clock(segment.start)} --> {clock(segment.end)}\nChapter {number}\n"
+        for number, segment in enumerate(result.segments, 1)
+    )
+    return "WEBVTT\n" + "".join(cues)
+
+
+def to_ffmetadata(result: Result) -> str:
+    chapters = (
+        f"\n[CHAPTER]\nTIMEBASE=1/1000\nSTART={round(segment.start * 1000)}\n"
+        f"END={round(segment.end * 1000)}\ntitle=Chapter {number}\n"
+        for number, segment in enumerate(result.segments, 1)
+    )
+    return ";FFMETADATA1\n" + "".join(chapters)

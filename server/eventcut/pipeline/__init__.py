@@ -1,0 +1,1 @@
+"""From decoded frames to a result: batching, windows, boundaries and segments."""
