@@ -30,7 +30,11 @@ def make_clip(folder: Path, size: tuple[int, int] = (640, 360), seconds: int = 2
 
 
 def hardware() -> Row:
-    found = {"cpu": platform.processor(), "cores": available_cores(), "python": platform.python_version()}
+    found = {
+        "cpu": platform.processor(),
+        "cores": available_cores(),
+        "python": platform.python_version(),
+    }
     with suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         found["cpu"] = next(line.split(": ")[1] for line in lines if "model name" in line)
@@ -48,7 +52,9 @@ def seconds_for(work: Callable[[], object]) -> float:
 
 def side_by_side(contenders: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     """Median seconds after a warm-up. They take turns, so that drift hits all alike."""
-    rounds = [{name: seconds_for(work) for name, work in contenders.items()} for _ in range(repeats + 1)]
+    rounds = [
+        {name: seconds_for(work) for name, work in contenders.items()} for _ in range(repeats + 1)
+    ]
     return {name: median(times[name] for times in rounds[1:]) for name in contenders}
 
 
@@ -60,13 +66,21 @@ def under_load(work: Callable[[], object], clients: int, requests: int, frames: 
         latencies = list(pool.map(seconds_for, [work] * requests))
         fps = requests * frames / (time.perf_counter() - started)
     cuts = quantiles(latencies, n=100, method="inclusive")
-    return {"clients": clients, "fps": round(fps), **{f"p{n}_s": round(cuts[n - 1], 2) for n in (50, 95, 99)}}
+    return {
+        "clients": clients,
+        "fps": round(fps),
+        **{f"p{n}_s": round(cuts[n - 1], 2) for n in (50, 95, 99)},
+    }
 
 
-def decode_only(detector: Detector, video: Path, kinds: tuple[str, ...] = ("events", "shots")) -> None:
+def decode_only(
+    detector: Detector, video: Path, kinds: tuple[str, ...] = ("events", "shots")
+) -> None:
     """Decode and scale as a detection does, and drop the frames."""
     feeds = [feed_of(track.spec) for kind, track in detector.tracks.items() if kind in kinds]
-    with open_video(detector.pool, str(video.resolve()), bounds_of(detector.limits), Watch(3600, 60)) as reader:
+    with open_video(
+        detector.pool, str(video.resolve()), bounds_of(detector.limits), Watch(3600, 60)
+    ) as reader:
         for _ in reader.chunks(feeds, detector.decoder):
             pass
 
@@ -99,7 +113,10 @@ def peak_megabytes(process: psutil.Process) -> Iterator[list[float]]:
 
 
 def command_megabytes(command: list[str]) -> int:
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process, peak_megabytes(process) as peak:
+    with (
+        psutil.Popen(command, stdout=subprocess.DEVNULL) as process,
+        peak_megabytes(process) as peak,
+    ):
         if process.wait():
             raise RuntimeError(f"{command} failed")
     return round(peak[0])
@@ -114,8 +131,17 @@ class Report:
 
     def table(self, title: str, rows: list[Row]) -> None:
         columns = list(dict.fromkeys(name for row in rows for name in row))
-        lines = [columns, ["---"] * len(columns), *([row.get(name, "") for name in columns] for row in rows)]
-        print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n", flush=True)
+        lines = [
+            columns,
+            ["---"] * len(columns),
+            *([row.get(name, "") for name in columns] for row in rows),
+        ]
+        print(
+            f"\n{title}\n",
+            *(f"| {' | '.join(map(str, line))} |" for line in lines),
+            sep="\n",
+            flush=True,
+        )
         self._all[title] = rows
         if self._path:
             self._path.write_text(json.dumps(self._all, indent=2) + "\n")

@@ -47,9 +47,14 @@ def eager_rows(track: Track) -> list[Row]:
     """Mixed precision on 100-frame clips that are already on the card."""
     torch.backends.cudnn.benchmark = True
     rows = []
-    for name, layout in (("eager", torch.contiguous_format), ("eager, channels-last", torch.channels_last)):
+    for name, layout in (
+        ("eager", torch.contiguous_format),
+        ("eager, channels-last", torch.channels_last),
+    ):
         network = load(track).cuda().to(memory_format=layout)
-        network.normalise.register_forward_hook(lambda _, __, out, layout=layout: out.contiguous(memory_format=layout))
+        network.normalise.register_forward_hook(
+            lambda _, __, out, layout=layout: out.contiguous(memory_format=layout)
+        )
         for clips in (1, 2, 4, 8):
             shape = (clips, 100, track.spec.height, track.spec.width, 3)
             frames = torch.from_numpy(np.resize(probe_clip(track), shape)).cuda()
@@ -73,13 +78,22 @@ def backend_rows(track: Track, backends: list[str]) -> list[Row]:
             print(f"{name}: {error}")
             continue
         for batch in buckets(track.spec):
-            rows.append({"backend": backend.name, "batch": batch, "fps": served_fps(networks[track.kind], track, batch)})
+            rows.append(
+                {
+                    "backend": backend.name,
+                    "batch": batch,
+                    "fps": served_fps(networks[track.kind], track, batch),
+                }
+            )
     return rows
 
 
 def upload_rows(videos: list[Path], backend: str, decoder: str, clients: int) -> list[Row]:
     rows = []
-    with Detector(backend="onnxruntime-cpu", decoder="software") as plain, serve("--backend", backend, "--decoder", decoder) as server:
+    with (
+        Detector(backend="onnxruntime-cpu", decoder="software") as plain,
+        serve("--backend", backend, "--decoder", decoder) as server,
+    ):
         plain.decoder = decoder
         for video in videos:
             first = server.post(video).raise_for_status().json()
@@ -87,7 +101,15 @@ def upload_rows(videos: list[Path], backend: str, decoder: str, clients: int) ->
             floor = under_load(lambda video=video: decode_only(plain, video), *load)["fps"]
             row = under_load(lambda video=video: server.post(video).raise_for_status(), *load)
             share = {"decode_only_fps": floor, "share": round(row["fps"] / floor, 2)}
-            rows.append({"video": video.name, "backend": first["run"]["backend"], "decoder": decoder, **row, **share})
+            rows.append(
+                {
+                    "video": video.name,
+                    "backend": first["run"]["backend"],
+                    "decoder": decoder,
+                    **row,
+                    **share,
+                }
+            )
     return rows
 
 
@@ -102,15 +124,21 @@ def main() -> None:
     arguments = parser.parse_args()
     report = Report(arguments.json)
     with tempfile.TemporaryDirectory() as scratch:
-        # As the authors' weights run: in clips of 100. Speed does not depend on the weights' values.
-        architecture = preset(arguments.preset, reinterpreted=arguments.preset.startswith("efficient"))
+        # In clips of 100, as the authors' weights run. Their values do not affect speed.
+        architecture = preset(
+            arguments.preset, reinterpreted=arguments.preset.startswith("efficient")
+        )
         (track,) = export_onnx(architecture, arguments.preset, Path(scratch)).tracks.values()
         report.table(arguments.preset, backend_rows(track, arguments.backends) + eager_rows(track))
         for kind, bundled in Model.open().tracks.items():
             report.table(f"default, {kind}", backend_rows(bundled, arguments.backends))
         videos = arguments.videos or [make_clip(Path(scratch), (1920, 1080), 10)]
         backend = "auto" if arguments.backends is GPU_BACKENDS else arguments.backends[0]
-        rows = [row for d in arguments.decoders for row in upload_rows(videos, backend, d, arguments.clients)]
+        rows = [
+            row
+            for d in arguments.decoders
+            for row in upload_rows(videos, backend, d, arguments.clients)
+        ]
         report.table("Concurrent uploads", rows)
 
 

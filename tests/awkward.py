@@ -75,8 +75,8 @@ def make_cases(folder, ffmpeg):
     def read(name):
         return (folder / name).read_bytes()
 
-    for name, source in (("truncated.mp4", "fast.mp4"), ("truncated.mkv", "base.mkv"),
-                         ("truncated.avi", "bframes.avi"), ("no_index.mp4", "base.mp4")):  # fmt: skip
+    halves = {"truncated.mp4": "fast.mp4", "truncated.mkv": "base.mkv", "no_index.mp4": "base.mp4"}
+    for name, source in (halves | {"truncated.avi": "bframes.avi"}).items():
         (folder / name).write_bytes(read(source)[: len(read(source)) // 2])
     (folder / "twice.ts").write_bytes(read("base.ts") * 2)
     (folder / ODD_NAME).write_bytes(read("base.mp4"))

@@ -22,7 +22,9 @@ def shared_data():
 @pytest.fixture(scope="session")
 def ffmpeg_program():
     if not shutil.which("ffmpeg"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the ffmpeg program")
+        (pytest.fail if os.environ.get("EVENTCUT_EXPECT_TOOLS") else pytest.skip)(
+            "needs the ffmpeg program"
+        )
 
     def run(*arguments):
         subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)

@@ -4,6 +4,7 @@ The early stages that these models use are limited by memory traffic, not by ari
 """
 
 import operator
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, fx, nn
@@ -44,10 +45,38 @@ class ConvRelu(nn.Module):
         if not images.is_cuda:
             return (conv(images) + (0 if shortcut is None else shortcut)).relu()
         images = images.to(conv.weight.dtype, memory_format=torch.channels_last)
-        rest = (conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups)
-        if shortcut is None:
-            return torch.cudnn_convolution_relu(images, conv.weight, *rest)  # type: ignore[arg-type]
-        return torch.cudnn_convolution_add_relu(images, conv.weight, shortcut, 1, *rest)  # type: ignore[arg-type]
+        return _conv_relu(images, conv.weight, conv.bias, shortcut, conv.stride, conv.padding)
+
+
+# An operator of our own, because torch.compile knows no shapes for cuDNN's fused ones.
+@torch.library.custom_op(
+    "eventcut::conv_relu", mutates_args=(), tags=(torch.Tag.needs_exact_strides,)
+)
+def _conv_relu(
+    images: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    shortcut: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+) -> Tensor:
+    rest = (bias, stride, padding, (1, 1), 1)
+    if shortcut is None:
+        return torch.cudnn_convolution_relu(images, weight, *rest)
+    return torch.cudnn_convolution_add_relu(images, weight, shortcut, 1, *rest)
+
+
+@_conv_relu.register_fake
+def _conv_relu_shape(
+    images: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    shortcut: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+) -> Tensor:
+    result = F.conv2d(images, weight, bias, tuple(stride), tuple(padding))
+    return result.contiguous(memory_format=torch.channels_last)
 
 
 class _FoldedStem(nn.Module):

@@ -1,5 +1,6 @@
 """The `torch` backend: FP16, channels-last, fused convolutions, replayed as CUDA graphs."""
 
+import shutil
 import threading
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils._triton import has_triton
 
 from eventcut.backends.gpu import GpuNetwork
 from eventcut.errors import BackendError
@@ -35,7 +37,12 @@ class TorchBackend:
         for module in network.modules():  # Autocast does not reach the fused convolutions.
             if isinstance(module, Normalise | nn.Conv2d | nn.Conv3d):
                 module.half()
-        return GpuNetwork(track.spec, lambda: _Lane(network, track.spec))
+        graphs = _Graphs(FrameGraph(network), WindowGraph(network), WindowGraph(network))
+        # Compiling takes a minute, and a C compiler. A small model is not what holds a GPU up.
+        if track.spec.large and has_triton() and (shutil.which("gcc") or shutil.which("clang")):
+            graphs.frames.compile(dynamic=False)
+            graphs.full_windows.compile(dynamic=False)
+        return GpuNetwork(track.spec, lambda: _Lane(graphs, track.spec))
 
 
 def prepare(network: BoundaryNetwork) -> BoundaryNetwork:
@@ -50,6 +57,13 @@ def prepare(network: BoundaryNetwork) -> BoundaryNetwork:
 
 
 @dataclass
+class _Graphs:
+    frames: nn.Module
+    full_windows: nn.Module
+    any_windows: nn.Module
+
+
+@dataclass
 class _Replay:
     """A graph captured for one shape, with the copies to and from pinned memory inside it."""
 
@@ -59,8 +73,8 @@ class _Replay:
 
 
 class _Lane:
-    def __init__(self, network: BoundaryNetwork, spec: TrackSpec) -> None:
-        self._frame_graph, self._window_graph = FrameGraph(network), WindowGraph(network)
+    def __init__(self, graphs: _Graphs, spec: TrackSpec) -> None:
+        self._graphs = graphs
         self._frame_shape = (spec.height, spec.width, 3)
         self._full_run = longest_run(spec.halo, spec.clip_length)
         self._stream = torch.cuda.Stream()
@@ -69,7 +83,7 @@ class _Lane:
         self._replays: dict[tuple[int, ...], _Replay] = {}
 
     def staging(self, batch: int) -> NDArray[np.uint8]:
-        replay = self._replay(self._frame_graph, (batch, *self._frame_shape), torch.uint8)
+        replay = self._replay(self._graphs.frames, (batch, *self._frame_shape), torch.uint8)
         return replay.source.numpy()
 
     def features(self, batch: int) -> Array:
@@ -77,12 +91,12 @@ class _Lane:
 
     def scores(self, features: Array) -> Array:
         if len(features) == self._full_run:
-            replay = self._replay(self._window_graph, (1, *features.shape), torch.float32)
+            replay = self._replay(self._graphs.full_windows, (1, *features.shape), torch.float32)
             replay.source.numpy()[0] = features
             return self._play(replay)[0]
         # A video's first and last runs have lengths of their own, which are not worth capturing.
         with torch.cuda.stream(self._stream):
-            return _run(self._window_graph, torch.from_numpy(features)[None])[0].cpu().numpy()
+            return _run(self._graphs.any_windows, torch.from_numpy(features)[None])[0].cpu().numpy()
 
     def _play(self, replay: _Replay) -> Array:
         with torch.cuda.stream(self._stream):

@@ -54,6 +54,11 @@ class TrackSpec(BaseModel):
     architecture: dict[str, Any]
     """What `eventcut_export` needs to rebuild the network. The pipeline never reads it."""
 
+    @property
+    def large(self) -> bool:
+        """Whether a frame is much work, as for the papers' models. Backends size batches by it."""
+        return self.width * self.height >= 160 * 160
+
 
 class Manifest(BaseModel):
     """The contents of `model.json`."""

@@ -23,6 +23,8 @@ class Video(BaseModel):
     width: int
     height: int
     """As displayed: after rotation, with square pixels."""
+    start: float = Field(0.0, exclude_if=lambda start: start == 0)
+    """When the first frame appears, if sound or a gap comes before it."""
     timecode: str | None = Field(None, exclude_if=_absent)
     """The first frame's timecode, if the file has one. A semicolon marks drop-frame."""
 

@@ -68,7 +68,8 @@ def problem(response, status):
 def half_sent(server, length, body=b"", key="sesame"):
     """A request whose sender has gone quiet."""
     with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
-        head = f"POST /detect HTTP/1.1\r\nHost: x\r\nX-API-Key: {key}\r\nContent-Length: {length}\r\n\r\n"
+        head = "POST /detect HTTP/1.1\r\nHost: x\r\n"
+        head += f"X-API-Key: {key}\r\nContent-Length: {length}\r\n\r\n"
         connection.sendall(head.encode() + body)
         yield connection
 
@@ -115,7 +116,8 @@ def test_bad_uploads_are_refused_and_leave_nothing(server, cases, clip):
     assert "named 'file'" in problem(post("/detect", files={"video": clip.read_bytes()}), 400)
     assert "two videos" in problem(post("/detect", files=[("file", b"a"), ("file", b"b")]), 400)
     multipart = {"Content-Type": "multipart/form-data; boundary=x"}
-    assert "malformed" in problem(post("/detect", content=b"nonsense", headers=multipart), 400)
+    bad_header = b"--x\r\nno colon\r\n\r\n"
+    assert "malformed" in problem(post("/detect", content=bad_header, headers=multipart), 400)
     assert "cut short" in problem(post("/detect", content=b"--x\r\n", headers=multipart), 400)
     assert server.post(clip).status_code == 200
     assert server.uploads() == []
@@ -246,7 +248,8 @@ def test_a_killed_servers_files_are_cleaned_up_but_not_a_live_ones():
 
 
 def test_the_api_keeps_to_its_openapi_document(server, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,"
+    checks += "content_type_conformance,response_schema_conformance"
     command = [
         sys.executable,
         "-m",

@@ -16,7 +16,7 @@ expect.set_options(timeout=30_000)
 def site():
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
+        (pytest.fail if os.environ.get("EVENTCUT_EXPECT_TOOLS") else pytest.skip)("needs Chromium")
     with serve(EVENTCUT_API_KEY="sesame") as server, sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium), str(server.client.base_url)
 

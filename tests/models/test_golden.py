@@ -132,9 +132,9 @@ def test_import_runs_no_code(cli, tmp_path):
 
 def test_an_imported_model_gives_the_authors_scores_through_detect(cli, tmp_path):
     _, _, network = restore(name := "efficient_r18_l2l3l4")
+    torch.save(their_checkpoint(read(name)[1]), tmp_path / "saved")
     with zipfile.ZipFile(tmp_path / "download.zip", "w") as archive:
-        with archive.open("output/x2x3x4_r18_eff/model_best.pth", "w") as file:
-            torch.save(their_checkpoint(read(name)[1]), file)
+        archive.write(tmp_path / "saved", "output/x2x3x4_r18_eff/model_best.pth")
     cli("import", tmp_path / "download.zip", "-o", model := tmp_path / "model")
 
     def detect(video, *options):

@@ -1,7 +1,7 @@
 """Pretrained networks cut short. Each returns the output of every stage that it runs."""
 
 from collections import OrderedDict
-from typing import Self
+from typing import Any, Self
 
 import timm
 import torch
@@ -32,7 +32,7 @@ class MobileNet(Stages):
     """MobileNetV3-Small. Its stages have 16, 24, 40, 48 and 96 channels."""
 
     def __init__(self, stages: int, *, pretrained: bool) -> None:
-        net = timm.create_model("mobilenetv3_small_100.lamb_in1k", pretrained=pretrained)
+        net: Any = timm.create_model("mobilenetv3_small_100.lamb_in1k", pretrained=pretrained)
         super().__init__(nn.Sequential(net.conv_stem, net.bn1), list(net.blocks[:stages]))
 
 
@@ -78,7 +78,7 @@ _Parts = tuple[nn.Module, list[nn.Module], list[int]]
 
 
 def _resnet(name: str, pretrained: bool) -> _Parts:
-    net = timm.create_model(f"{name}.a1_in1k", pretrained=pretrained)
+    net: Any = timm.create_model(f"{name}.a1_in1k", pretrained=pretrained)
     stem = nn.Sequential(OrderedDict(conv1=net.conv1, bn1=net.bn1, act=net.act1, pool=net.maxpool))
     stages = [net.layer1, net.layer2, net.layer3, net.layer4]
     return stem.requires_grad_(False), stages, [info["num_chs"] for info in net.feature_info[1:]]

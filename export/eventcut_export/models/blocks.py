@@ -41,6 +41,7 @@ class FrameGraph(nn.Module):
         self.network = network
 
     def forward(self, frames: Tensor) -> Tensor:
+        frames = frames.to(self.network.normalise.scale.dtype)  # TensorRT needs the cast first.
         return self.network.features(frames[None])[0].float()
 
 
@@ -66,25 +67,31 @@ class Normalise(nn.Module):
         self.register_buffer("shift", (-mean / deviation).view(3, 1, 1), persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:
-        # TensorRT needs the cast before any other layer.
         return frames.to(self.scale.dtype).permute(0, 3, 1, 2) * self.scale + self.shift
 
 
-def shifted(sequence: Tensor, offsets: Tensor | int) -> Tensor:
-    """Read (B, T, ...) at each time plus `offsets`, repeating the first and last samples."""
-    length = sequence.shape[1]
-    times = torch.arange(length, device=sequence.device)
-    if isinstance(offsets, Tensor):
-        times = times[:, None]
-    return sequence[:, (times + offsets).clamp(0, length - 1)]
+def extended(sequence: Tensor, before: int, after: int) -> Tensor:
+    """Lengthen (B, T, ...) by repeating its first and its last sample."""
+    longer = F.pad(sequence.flatten(2), (0, 0, before, after), mode="replicate")
+    return longer.unflatten(2, sequence.shape[2:]) if sequence.ndim > 3 else longer
+
+
+def shifted(sequence: Tensor, offset: int) -> Tensor:
+    """Read (B, T, ...) at each time plus `offset`."""
+    longer = extended(sequence, max(0, -offset), max(0, offset))
+    return longer[:, offset:] if offset >= 0 else longer[:, :offset]
 
 
 def windows(sequence: Tensor, half: int) -> Tensor:
-    """Map (B, T, C) to each sample's window, (B * T, 2 * half + 1, C).
+    """Map (B, T, C) to each sample's window, (B * T, 2 * half + 1, C). The ends are repeated.
 
     This is the second paper's structured partition (SPoS), as one gather in linear time.
     """
-    return shifted(sequence, torch.arange(-half, half + 1, device=sequence.device)).flatten(0, 1)
+    length, device = sequence.shape[1], sequence.device
+    times = torch.arange(length, device=device)[:, None] + torch.arange(
+        -half, half + 1, device=device
+    )
+    return sequence[:, times.clamp(0, length - 1)].flatten(0, 1)
 
 
 def similarity(window: Tensor, groups: int = 1, metric: Metric = "cosine") -> Tensor:
@@ -105,9 +112,10 @@ def lag_distances(grouped: Tensor, lags: Sequence[int]) -> Tensor:
     These are the diagonals of the windows' Euclidean similarity maps. Overlapping windows share
     them, so each is computed once and not once a window.
     """
-    grouped = grouped.float()
-    distances = [torch.linalg.vector_norm(grouped - shifted(grouped, -lag), dim=-1) for lag in lags]
-    return torch.stack(distances, dim=-1)
+    grouped, longest = grouped.float(), max(lags)
+    longer = extended(grouped, longest, 0)
+    earlier = (longer[:, longest - lag : -lag] for lag in lags)
+    return torch.stack([torch.linalg.vector_norm(grouped - past, dim=-1) for past in earlier], -1)
 
 
 def classifier(width: int, outputs: int) -> nn.Sequential:

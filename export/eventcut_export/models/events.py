@@ -4,21 +4,25 @@ With few labels, a decoder that saw features themselves would learn the clips by
 only how appearance and motion change, which means the same in any video.
 """
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eventcut_export.models import flow
 from eventcut_export.models.backbones import MobileNet
-from eventcut_export.models.blocks import BoundaryNetwork, Normalise, lag_distances, shifted
+from eventcut_export.models.blocks import BoundaryNetwork, Normalise, extended, shifted
 
 _LAGS = (1, 2, 3, 5, 8, 12)
 _SPANS = (1, 2, 4, 8)
 _LOCAL_SAMPLES = 15
 _LOOKS = (24, 40, 48, 48, 640, 256)
 """The widths of the descriptions that are compared: three stages, a centre, a grid, a thumbnail."""
-_NOISE_FLOORS = (0.004, 0.01, 0.012, 0.016, 0.035, 0.03)
-MOTION_CUES = [12] + [4 * len(_SPANS)] * 3
+_NOISE_FLOORS = (0.008, 0.02, 0.024, 0.03, 0.05, 0.03)
+_MOTIONS = (128, 2, 2)
+"""The widths of the motions that are compared: a grid of cells, the camera, the subject."""
+MOTION_CUES = [12] + [4 * len(_SPANS)] * len(_MOTIONS)
 LOOK_CUES = [3 * len(_LAGS)] * len(_LOOKS)
 
 
@@ -32,14 +36,14 @@ class LightEvents(BoundaryNetwork):
         self.backbone = MobileNet(stages=4, pretrained=pretrained).requires_grad_(False)
         self.committee = Committee()
 
-    def train(self, mode: bool = True) -> "LightEvents":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode).backbone.eval()
         return self
 
     def features(self, frames: Tensor) -> Tensor:
         images = self.normalise(frames.flatten(0, 1))
         _, fine, middle, coarse = self.backbone(images)
-        grey = F.avg_pool2d(images, 2).mean(1, keepdim=True)
+        grey = F.avg_pool2d(images.mean(1, keepdim=True), 2)
         described = [
             *(stage.mean((2, 3)) for stage in (fine, middle, coarse, coarse[..., 2:-2, 2:-2])),
             F.avg_pool2d(middle, 2),
@@ -56,22 +60,29 @@ class LightEvents(BoundaryNetwork):
         with torch.autocast(features.device.type, enabled=False):
             *looks, grey = features.float().split([*_LOOKS, flow.SIZE**2], dim=2)
             looks = [F.normalize(look, dim=2) for look in looks[:-1]] + [looks[-1] / 16]
-            changes = map(_look_cues, looks, _NOISE_FLOORS)
-            return torch.cat([_motion_cues(grey * 0.225), *changes], dim=2)
+            return torch.cat([_motion_cues(grey * 0.225), _look_cues(torch.cat(looks, 2))], dim=2)
 
 
-def _look_cues(look: Tensor, floor: float) -> Tensor:
-    """For each lag: the distance back, the distance ahead, and that across the sample."""
+def _look_cues(looks: Tensor) -> Tensor:
+    """For each look and lag: the distance back, the distance ahead, and that across the sample.
+
+    These are the diagonals of the windows' similarity maps, which overlapping windows share.
+    """
     lags = sorted({*_LAGS, *(2 * lag for lag in _LAGS)})
-    padded = torch.cat([look, look[:, -1:].expand(-1, _LAGS[-1], -1)], dim=1)
-    behind = (lag_distances(padded[:, :, None], lags)[:, :, 0] + floor).log()
-    length = look.shape[1]
+    reach, ahead = lags[-1], _LAGS[-1]
+    longer = extended(looks, reach, ahead)
+    steps = torch.stack([longer[:, reach:] - longer[:, reach - lag : -lag] for lag in lags], dim=2)
+    distances = [
+        (torch.linalg.vector_norm(step, dim=3) + floor).log()
+        for step, floor in zip(steps.split(_LOOKS, dim=3), _NOISE_FLOORS, strict=True)
+    ]
+    behind = torch.stack(distances, dim=2)
     cues = [
-        behind[:, start : start + length, lags.index(span)]
+        behind[:, start : start - ahead or None, :, lags.index(span)]
         for lag in _LAGS
         for start, span in ((0, lag), (lag, lag), (lag, 2 * lag))
     ]
-    return torch.stack(cues, dim=2)
+    return torch.stack(cues, dim=3).flatten(2)
 
 
 def _motion_cues(grey: Tensor) -> Tensor:
@@ -97,23 +108,23 @@ def _motion_cues(grey: Tensor) -> Tensor:
     subject = (cells * weights).sum((2, 3)) / (weights.sum((2, 3)) + 1e-3)
     signed = torch.stack([camera[:, 1], subject[:, 1], (rest * places).mean((1, 2, 3)) * 4], dim=1)
     now = torch.cat([_log(torch.stack(energies, dim=1)), signed / (signed.abs() + 0.05).sqrt()], 1)
-    runs = [part.flatten(1).unflatten(0, grey.shape[:2]) for part in (now, cells, camera, subject)]
-    return torch.cat([runs[0], *map(_turning_cues, runs[1:])], dim=2)
+    motion = torch.cat([cells.flatten(1), camera, subject], dim=1).unflatten(0, grey.shape[:2])
+    return torch.cat([now.unflatten(0, grey.shape[:2]), *_turning_cues(motion)], dim=2)
 
 
-def _turning_cues(motion: Tensor) -> Tensor:
+def _turning_cues(motion: Tensor) -> list[Tensor]:
     """Compare the mean motion before and after each sample, at several time scales."""
-    before, after = motion, shifted(motion, 1)
+    befores, afters = [motion], [shifted(motion, 1)]
+    for half in _SPANS[:-1]:
+        befores.append((befores[-1] + shifted(befores[-1], -half)) / 2)
+        afters.append((afters[-1] + shifted(afters[-1], half)) / 2)
     cues = []
-    for span in _SPANS:
-        if span > 1:
-            before = (before + shifted(before, -span // 2)) / 2
-            after = (after + shifted(after, span // 2)) / 2
-        old, new, change = (
-            (part * part).mean(2).sqrt() for part in (before, after, after - before)
-        )
-        cues += [(before * after).mean(2) / (old * new + 0.002), _log(old), _log(new), _log(change)]
-    return torch.stack(cues, dim=2)
+    splits = (torch.stack(means, dim=2).split(_MOTIONS, dim=3) for means in (befores, afters))
+    for before, after in zip(*splits, strict=True):
+        old, new, change = ((v * v).mean(3).sqrt() for v in (before, after, after - before))
+        turn = (before * after).mean(3) / (old * new + 0.002)
+        cues.append(torch.cat([turn, _log(torch.cat([old, new, change], dim=2))], dim=2))
+    return cues
 
 
 def _log(motion: Tensor) -> Tensor:
@@ -127,7 +138,7 @@ class Committee(nn.Module):
     deviation: Tensor
     calibration: Tensor
 
-    def __init__(self, members: int = 10, width: int = 24) -> None:
+    def __init__(self, members: int = 10, width: int = 32) -> None:
         super().__init__()
         count = sum(MOTION_CUES + LOOK_CUES)
         self.register_buffer("mean", torch.zeros(count))

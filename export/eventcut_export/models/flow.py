@@ -17,7 +17,7 @@ def coordinates(size: int, like: Tensor) -> Tensor:
 
 
 def optical_flow(before: Tensor, after: Tensor) -> Tensor:
-    """Pyramidal Lucas-Kanade. Grey pictures (N, 1, 64, 64) give motion in pixels, (N, 2, 16, 16)."""
+    """Pyramidal Lucas-Kanade. Grey (N, 1, 64, 64) gives motion in pixels, (N, 2, 16, 16)."""
     flow = None
     for size in _LEVELS:
         old, new = (
@@ -40,9 +40,7 @@ def _step(old: Tensor, new: Tensor) -> Tensor:
     """The least-squares shift of each 4x4 block, in half pictures."""
     both, change = F.pad(old + new, (1, 1, 1, 1), mode="replicate") / 4, old - new
     x, y = both[..., 1:-1, 2:] - both[..., 1:-1, :-2], both[..., 2:, 1:-1] - both[..., :-2, 1:-1]
-    sums = torch.cat(
-        [F.avg_pool2d(term, 4) for term in (x * x, x * y, y * y, x * change, y * change)], 1
-    )
+    sums = F.avg_pool2d(torch.cat([x * x, x * y, y * y, x * change, y * change], dim=1), 4)
     sums = (sums + F.avg_pool2d(sums, 3, 1, 1, count_include_pad=False)) / 2
     xx, xy, yy, xt, yt = sums.split(1, dim=1)
     xx, yy = xx + _DAMPING, yy + _DAMPING

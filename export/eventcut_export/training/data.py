@@ -63,7 +63,7 @@ class Clips(Dataset[Batch]):
         source, marks, start = self._clips[number]
         run = self._read(source.video, start) or self._read(source.video, 0)
         assert run is not None
-        values, times, frames = (part[:CLIP_SAMPLES] for part in run)
+        values, times, frames = run.part(slice(CLIP_SAMPLES))
         if self._kind == "events":
             targets = event_targets(times, marks)
         else:
@@ -126,14 +126,11 @@ class FeatureCache:
 
     def _whole_clips(self, video: Index) -> Iterator[Run]:
         """In clips of the length that the server will use, which matters to a video backbone."""
-        runs, left = stream_samples(video, self._feed), []
+        runs = stream_samples(video, self._feed)
+        left: list[Run] = []
         while run := gather(chain(left, runs), CLIP_SAMPLES):
-            yield Run(*(part[:CLIP_SAMPLES] for part in run))
-            left = (
-                [Run(*(part[CLIP_SAMPLES:] for part in run))]
-                if len(run.times) > CLIP_SAMPLES
-                else []
-            )
+            yield run.part(slice(CLIP_SAMPLES))
+            left = [run.part(slice(CLIP_SAMPLES, None))] * (len(run.times) > CLIP_SAMPLES)
 
     def _path(self, video: Index) -> Path:
         identity = f"{Path(video.path).resolve()} {Path(video.path).stat().st_mtime_ns}"

@@ -42,7 +42,7 @@ class Start:
 
 
 def from_preset(architecture: Architecture, backbone_weights: str, seed: int) -> Start:
-    """`backbone_weights` is "imagenet", "none", or a file in torchvision's or mmaction2's layout."""
+    """`backbone_weights` is "imagenet", "none", or a file from torchvision or mmaction2."""
     if backbone_weights == "imagenet" and architecture.backbone.startswith("ircsn"):
         raise OptionError(
             "ir-CSN has no weights to download. Give mmaction2's file in --backbone-weights, "
@@ -115,7 +115,7 @@ def train(start: Start, dataset: Dataset, recipe: Recipe, destination: Path) -> 
         workers = 0 if cache else max(1, min(8, available_cores() // processes - 1))
         return iter(DataLoader(clips, batch_sampler=keys(first_step), num_workers=workers))
 
-    drops = recipe.drops and tuple(round(share * steps) for share in recipe.drops)
+    drops = tuple(round(share * steps) for share in recipe.drops) if recipe.drops else None
     schedule = Schedule(
         steps, recipe.learning_rate, recipe.optimiser, drops=drops, loss=recipe.loss
     )

@@ -23,6 +23,9 @@ class Run(NamedTuple):
     times: NDArray[np.float64]
     frames: NDArray[np.int64]
 
+    def part(self, which: slice) -> "Run":
+        return Run(self.values[which], self.times[which], self.frames[which])
+
 
 def index_video(path: str | os.PathLike[str]) -> Index:
     return read_index(os.fspath(path), bounds_of(Limits()))

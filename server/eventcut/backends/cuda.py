@@ -95,7 +95,7 @@ class Buffer:
             pointer = call(driver.cuMemAllocHost, size)
             block = (ctypes.c_uint8 * size).from_address(int(pointer))
             weakref.finalize(block, driver.cuMemFreeHost, pointer)
-            self._pinned = np.frombuffer(block, np.uint8)
+            self._pinned = np.ctypeslib.as_array(block)
         self.host = self._pinned[:size].view(self.dtype).reshape(shape)
         return self.host
 

@@ -33,7 +33,7 @@ def buckets(spec: TrackSpec) -> list[int]:
     """The batch sizes to prepare, rising. A batch is padded to the next one."""
     if spec.video_backbone and spec.clip_length:
         return [spec.clip_length]
-    return [4, 16, 64, 128] if spec.width * spec.height >= 160 * 160 else [16, 64, 256]
+    return [8, 32, 128] if spec.large else [16, 64, 256]
 
 
 def out_of_memory(error: Exception) -> bool:

@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 from eventcut.errors import ModelError
 from eventcut.model import Track
 
-# From about this size on, one frame is enough work to divide among cores.
-_LARGE_INPUT_PIXELS = 160 * 160
-
 
 class CpuBackend:
     name = "onnxruntime-cpu"
@@ -27,12 +24,12 @@ class CpuBackend:
 class CpuNetwork:
     def __init__(self, track: Track, cores: int) -> None:
         spec = track.spec
-        large = spec.width * spec.height >= _LARGE_INPUT_PIXELS
         # Whole batches side by side beat threads within one. Small batches stay in the cache.
-        self.lanes = 1 if spec.video_backbone else cores
-        self.batch_size = spec.clip_length or 0 if spec.video_backbone else 2 if large else 32
+        self.lanes, self.batch_size = cores, 2 if spec.large else 32
+        if spec.video_backbone and spec.clip_length:
+            self.lanes, self.batch_size = 1, spec.clip_length
         self._frames = _session(track.graph("frames"), cores // self.lanes)
-        self._windows = _session(track.graph("windows"), cores if large else 1)
+        self._windows = _session(track.graph("windows"), cores if spec.large else 1)
 
     def features(self, frames: NDArray[np.uint8]) -> NDArray[np.float32]:
         return self._frames.run(None, {"frames": frames})[0]

@@ -18,7 +18,7 @@ def locate(location: str) -> tuple[AbstractFileSystem, str]:
         return LocalFileSystem(), LocalFileSystem._strip_protocol(f"file://{location}")
     try:
         with needs_extra("s3"):
-            return url_to_fs(location)  # type: ignore[no-any-return]
+            return url_to_fs(location)
     except ValueError as error:
         raise OptionError(f"Cannot use {location}: {error}.") from error
 

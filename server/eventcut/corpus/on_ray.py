@@ -1,6 +1,7 @@
 """The same job on Ray Data: one `Detector` to an actor, and the rows back to the caller."""
 
 import json
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +35,7 @@ def run_on_ray(job: Job, videos: list[str], address: str) -> Iterator[Row]:
     if not videos:
         return
     try:
-        ray.init(address, include_dashboard=False, logging_level="warning")
+        ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
         raise OptionError(f"Cannot reach Ray at {address}: {error}") from error
     try:
@@ -53,8 +54,8 @@ def run_on_ray(job: Job, videos: list[str], address: str) -> Iterator[Row]:
         # Small blocks, because a block's rows are saved only when all of it is done.
         size = _VIDEOS_PER_CORE * cores
         blocks = -(-len(videos) // size)
-        dataset = ray.data.from_items(list(map(json.dumps, videos)), override_num_blocks=blocks)
-        dataset = dataset.map_batches(
+        paths = ray.data.from_items(list(map(json.dumps, videos)), override_num_blocks=blocks)
+        dataset = paths.map_batches(
             DetectorActor,
             fn_constructor_args=(job,),
             batch_size=size,

@@ -120,10 +120,11 @@ def _rows(journal: Path) -> Iterator[Row]:
 def _drop_torn_row(journal: Path) -> None:
     """A kill in mid-write leaves the start of a row at the end."""
     with journal.open("r+b") as file:
-        last = b"\n"
+        last = b""
         for line in file:
+            list(_parse([last], journal))  # Touch the file only if it is all ours.
             last = line
-        if last.endswith(b"\n"):
+        if not last or last.endswith(b"\n"):
             return
         try:
             json.loads(last)

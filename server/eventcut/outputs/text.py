@@ -19,7 +19,8 @@ def to_json(result: Result) -> str:
 def to_table(result: Result) -> str:
     lines = [f"{'time':<12}  {'frame':>7}  {'kind':<7}  score"] if result.boundaries else []
     for boundary in result.boundaries:
-        line = f"{clock(boundary.time)}  {boundary.frame:>7}  {boundary.kind:<7}  {boundary.score:5.2f}"
+        place = f"{clock(boundary.time)}  {boundary.frame:>7}"
+        line = f"{place}  {boundary.kind:<7}  {boundary.score:5.2f}"
         span = boundary.span
         lines.append(f"{line}  {clock(span.start)} to {clock(span.end)}" if span else line)
     count, video, run = len(result.boundaries), result.video, result.run

@@ -9,8 +9,6 @@ from xml.etree import ElementTree
 
 import opentimelineio as otio
 from opentimelineio.opentime import RationalTime, TimeRange
-from otio_cmx3600_adapter import cmx_3600
-from otio_fcp_adapter import fcp_xml
 
 from eventcut.result import Result
 
@@ -29,14 +27,15 @@ def to_edl(result: Result, source: str) -> str:
     # The adapter always drops frames at 29.97. Non-drop timecode is spelt as at 30.
     label_rate = rate if drops else round(rate)
     timeline = _timeline(result, source, rate, label_rate)
-    title, events = cmx_3600.write_to_string(timeline, label_rate, reelname_len=None).split("\n", 1)
+    text = otio.adapters.write_to_string(timeline, "cmx_3600", rate=label_rate, reelname_len=None)
+    title, events = text.split("\n", 1)
     return f"{title}\nFCM: {'DROP FRAME' if drops else 'NON-DROP FRAME'}\n{events}"
 
 
 def to_fcp7(result: Result, source: str) -> str:
     rate = _timecode_rate(result.video.fps)
     timeline = _timeline(result, source, rate)
-    root = ElementTree.fromstring(fcp_xml.write_to_string(timeline))
+    root = ElementTree.fromstring(otio.adapters.write_to_string(timeline, "fcp_xml"))
     drops = _drops_frames(result, rate)
     for timecode in root.iter("timecode"):  # The adapter's own choice ignores the video's.
         start = RationalTime(int(timecode.findtext("frame", "0")), rate)
@@ -74,10 +73,9 @@ def _start_frame(result: Result, rate: float) -> int:
 def _edges(result: Result, rate: float) -> list[int]:
     """Where each segment starts, and the last one ends, in frames at `rate`."""
     video = result.video
-    points = [(segment.start_frame, segment.start) for segment in result.segments[1:]]
-    points.append((video.frames, video.duration))
-    lead = video.duration - video.frames / video.fps
-    steady = all(abs(time - lead - frame / video.fps) < 0.5 / video.fps for frame, time in points)
+    points = [(segment.start_frame, segment.start - video.start) for segment in result.segments[1:]]
+    points.append((video.frames, video.duration - video.start))
+    steady = all(abs(time - frame / video.fps) < 0.5 / video.fps for frame, time in points)
     # Count frames where that is sound. With a variable rate or lost frames, only time is.
     seconds = (frame / video.fps if steady else time for frame, time in points)
     edges = sorted({0, *(round(value * rate) for value in seconds)})

@@ -63,6 +63,7 @@ class Analysis:
                 fps=timeline.fps(self._video.rate),
                 width=width,
                 height=height,
+                start=timeline.time(0),
                 timecode=self._video.timecode,
             ),
             boundaries=found,

@@ -82,9 +82,7 @@ def _events(track: Scored, timeline: Timeline, threshold: float) -> list[Boundar
         samples = peaks.run_centres(scores, threshold)
     else:
         radius = max(1, round(EVENT_RADIUS_SECONDS * track.spec.samples_per_second))
-        samples = [
-            s for s in peaks.maxima(scores, radius) if radius - 1 <= s <= len(scores) - radius
-        ]
+        samples = peaks.inner_maxima(scores, radius)
     found = {}
     for sample in samples:
         frame, score = timeline.nearest(track.times[sample]), _score(scores[sample])

@@ -40,6 +40,11 @@ def maxima(scores: Array, radius: int) -> list[int]:
     return high[nearby[high].argmax(axis=1) == radius].tolist()
 
 
+def inner_maxima(scores: Array, radius: int) -> list[int]:
+    """The `maxima`, less those at an end, where a score may still have been rising."""
+    return [peak for peak in maxima(scores, radius) if radius - 1 <= peak <= len(scores) - radius]
+
+
 def bumps(scores: Array) -> list[Bump]:
     """Each distinct hill, with the stretch in which it is above half its height."""
     found = []

@@ -28,7 +28,7 @@ class Timeline:
         """The `nominal` rate if nearly all frames keep to it, else the mean rate."""
         gaps = np.diff(self.times)
         if not len(gaps):
-            return round(nominal, 6)
+            return nominal
         mean = 1 / float(gaps.mean())
         steady = np.mean(np.abs(gaps - 1 / nominal) < 1.1e-3) > 0.9  # Some clocks count in ms.
-        return round(nominal if steady and abs(mean / nominal - 1) < 0.1 else mean, 6)
+        return nominal if steady and abs(mean / nominal - 1) < 0.1 else mean

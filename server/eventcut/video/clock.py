@@ -1,16 +1,16 @@
 """Giving each frame a time, also where the file's timestamps are missing, repeated or reset."""
 
-import av
 from av.container import InputContainer
 
 MAX_JUMP_SECONDS = 10.0
 """As in the ffmpeg program, a longer gap in a broadcast stream is a splice, and is closed."""
+_DISCONTINUOUS = 0x200  # AVFMT_TS_DISCONT
 _RESTART_SECONDS = 0.5
 _NUDGE_SECONDS = 1e-4
 
 
 def may_jump(container: InputContainer) -> bool:
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & _DISCONTINUOUS)
 
 
 class Clock:

@@ -1,6 +1,6 @@
 """Opening a file so that FFmpeg reads that file and nothing else."""
 
-import os
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,7 @@ def open_container(path: str, max_pixels: int) -> Iterator[InputContainer]:
         **size_guard(max_pixels),
     }
     # Through a descriptor FFmpeg never sees a name, which it might read as a pattern or a URL.
-    with open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb", buffering=0) as file:
+    with io.FileIO(path) as named, io.FileIO(named.fileno(), closefd=False) as file:
         try:
             container = av.open(file, "r", options=options, **_LENIENT)
         except (av.FFmpegError, OSError) as error:

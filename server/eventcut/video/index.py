@@ -59,7 +59,7 @@ def read_index(path: str, bounds: Bounds) -> Index:
         check_pixels(codec.width, codec.height, bounds)
 
         rate = float(stream.guessed_rate or stream.average_rate or 25)
-        times = np.frombuffer(found.times)
+        times, unit = np.frombuffer(found.times), float(stream.time_base or 0)
         shown = np.ones(len(times), bool)
         shown[found.hidden] = False
         frames = int(shown.sum())
@@ -67,7 +67,7 @@ def read_index(path: str, bounds: Bounds) -> Index:
             raise VideoError("This file's edit list hides every frame. Export the video again.")
         timestamps = _judge(times, may_jump(container))
         clean = timestamps == "clean"
-        duration = found.last_time + (float(found.last_duration * stream.time_base) or 1 / rate)
+        duration = found.last_time + (found.last_duration * unit or 1 / rate)
         if not clean:
             duration = frames / rate
         else:

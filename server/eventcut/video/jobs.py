@@ -84,8 +84,8 @@ def pictures(
             yield scale(shown, video.rotation)
             done += 1
         shown = frame
-    for _ in wanted[done:] if shown else ():
-        yield scale(shown, video.rotation)
+    if shown:
+        yield from [scale(shown, video.rotation)] * (len(wanted) - done)
 
 
 class _Collector:

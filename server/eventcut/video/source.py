@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 from eventcut.errors import VideoError
 
-VIDEO_SUFFIXES = frozenset(
-    ".3gp .asf .avi .dv .f4v .flv .gif .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts "
-    ".vob .webm .wmv .y4m".split()
-)
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".3gp", ".f4v", ".mkv", ".webm", ".avi", ".flv", ".ogv", ".mxf"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".wmv", ".asf", ".dv", ".gif", ".y4m"),
+}
 """Only for picking the videos out of a folder. A file given by name is judged by its contents."""
 
 Source = str | os.PathLike[str] | BinaryIO

@@ -161,18 +161,21 @@ def _package(random: Generator, pictures: Tensor, other: Tensor) -> Tensor:
     """Add what stays on screen across transitions: a look, borders, captions, insets, grain."""
     length = len(pictures)
     pictures = takes.grade(random, pictures) if random.random() < 0.4 else pictures
+    if random.random() < 0.14:  # A night scene, in which all the shots share one dim palette.
+        muted = torch.lerp(pictures.mean(1, keepdim=True), pictures, random.random())
+        tint = log_uniform(random, 0.18, 0.7) * (1 + 0.2 * torch.randn(3, 1, 1))
+        pictures = muted.clamp(min=0) ** random.uniform(1, 2) * tint + random.uniform(0, 0.06)
     if random.random() < 0.3:
-        top, left = [(random.integers(2, 10), 0), (0, random.integers(4, 22)), (5, 7)][
-            random.choice(3, p=[0.5, 0.35, 0.15])
-        ]
+        borders = [(int(random.integers(2, 10)), 0), (0, int(random.integers(4, 22))), (5, 7)]
+        top, left = borders[random.choice(3, p=[0.5, 0.35, 0.15])]
         inner = F.interpolate(pictures, (HEIGHT - 2 * top, WIDTH - 2 * left), mode="bilinear")
         border = other if random.random() < 0.15 else torch.zeros_like(other)
         pictures = border.repeat(length, 1, 1, 1)
         pictures[:, :, top : HEIGHT - top, left : WIDTH - left] = inner
     for _ in range(random.choice([0, 1, 2, 4], p=[0.62, 0.2, 0.1, 0.08])):
         rows, columns = int(random.integers(4, 16)), int(random.integers(14, WIDTH + 1))
-        top = HEIGHT - rows - 2 if random.random() < 0.6 else random.integers(HEIGHT - rows)
-        left = random.integers(WIDTH - columns + 1)
+        top = HEIGHT - rows - 2 if random.random() < 0.6 else int(random.integers(HEIGHT - rows))
+        left = int(random.integers(WIDTH - columns + 1))
         area = pictures[:, :, top : top + rows, left : left + columns]
         longest = random.choice([0.1, 20])
         showing = np.abs(
@@ -182,7 +185,7 @@ def _package(random: Generator, pictures: Tensor, other: Tensor) -> Tensor:
         if random.random() < 0.5:
             panel = other[:, :rows, :columns] if random.random() < 0.4 else takes.colour(random)
             area.lerp_(panel, opacity * random.uniform(0.6, 1))
-        text = takes.lettering(random, random.integers(1, 3), rows)[..., :columns]
+        text = takes.lettering(random, int(random.integers(1, 3)), rows)[..., :columns]
         area.lerp_(takes.colour(random), opacity * text)
     if random.random() < 0.2:
         pictures = pictures + torch.randn(length, 1, HEIGHT, WIDTH) * log_uniform(

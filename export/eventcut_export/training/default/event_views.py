@@ -47,8 +47,8 @@ def view(network: LightEvents, clip: Clip, marks: list[float], random: Generator
         np.arange(start, len(clip.pixels) / clip.fps - 2e-3, 1 / rate) * clip.fps + 0.03
     ).astype(int)
     frames = frames.clip(max=len(clip.pixels) - 1)
-    camera = (np.tile(values, (len(frames), 1)) for values in (zoom, shift))
-    pictures = takes.warp(clip.pictures(frames), *camera, 0.0, LightEvents.size)
+    zoom, shift = (np.tile(values, (len(frames), 1)) for values in (zoom, shift))
+    pictures = takes.warp(clip.pictures(frames), zoom, shift, 0.0, LightEvents.size)
     pictures = takes.grade(random, pictures) if random else pictures
     return View(describe(network, pictures), frames / clip.fps, marks)
 
@@ -65,7 +65,7 @@ def still(network: LightEvents, clip: Clip, random: Generator) -> View:
         clip.pictures(frames), np.full((count, 2), 1.2), shift, 0.0, LightEvents.size
     )
     if random.random() < 0.5:  # A cursor, a clock or a mouth.
-        side, (top, left) = random.integers(4, 18), random.integers(110, size=2)
+        side, (top, left) = int(random.integers(4, 18)), random.integers(110, size=2)
         playing = shot.start + (np.arange(count) * random.integers(1, 4)) % len(shot)
         pictures[..., top : top + side, left : left + side] = F.interpolate(
             clip.pictures(playing), (side, side), mode="area"

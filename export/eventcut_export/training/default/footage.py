@@ -72,7 +72,7 @@ def read_footage(*folders: Path, size: tuple[int, int]) -> list[Clip]:
         sure, unsure = ([(a, b) for a, b in known.get(k, [])] for k in ("transitions", "unsure"))
         return Clip(path.name, groups.get(path.name, path.name), pixels, fps, sure, unsure)
 
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(4) as pool:
         return list(pool.map(read, sorted(p for folder in folders for p in folder.glob("*.mp4"))))
 
 
@@ -83,7 +83,9 @@ def generated_patterns(size: tuple[int, int]) -> list[Clip]:
         for shape in ("160x90", "640x360"):
             graph = av.filter.Graph()
             seed = ":seed=1" if name in ("gradients", "sierpinski") else ""
-            graph.link_nodes(graph.add(name, f"size={shape}:rate=25{seed}"), graph.add("buffersink"))
+            graph.link_nodes(
+                graph.add(name, f"size={shape}:rate=25{seed}"), graph.add("buffersink")
+            )
             graph.configure()
             scale, count = Scaler(Feed(*size)), 500 if name.startswith("testsrc") else 100
             pixels = np.array([scale(graph.vpull(), 0) for _ in range(count)])

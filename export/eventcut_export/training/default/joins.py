@@ -52,7 +52,7 @@ def _fade(random: Generator, old: Tensor, new: Tensor, progress: np.ndarray) -> 
 def _wipe(random: Generator, old: Tensor, new: Tensor, progress: np.ndarray) -> Tensor:
     angle = random.integers(4) * np.pi / 2 if random.random() < 0.7 else random.uniform(0, 7)
     along = COLUMNS * np.cos(angle) + ROWS * np.sin(angle)
-    blocks = torch.rand(1, 1, random.integers(3, 24), random.integers(4, 32))
+    blocks = torch.rand(1, 1, int(random.integers(3, 24)), int(random.integers(4, 32)))
     orders = [
         along,
         along.abs(),

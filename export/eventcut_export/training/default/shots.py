@@ -79,7 +79,9 @@ def _vary(random: np.random.Generator, frames: torch.Tensor, targets: torch.Tens
     return frames, targets
 
 
-def held_out_counts(network: LightShots, clips: list[Clip], edits: int, seed: int) -> dict[str, Counts]:
+def held_out_counts(
+    network: LightShots, clips: list[Clip], edits: int, seed: int
+) -> dict[str, Counts]:
     """Score synthetic edits of `clips`, and the clips themselves, as the pipeline would."""
     spec = track_spec(Architecture(family="light", kind="shots"), network)
 

@@ -121,6 +121,10 @@ def distract(random: Generator, pictures: Tensor, other: Tensor) -> Tensor:
         gain = torch.exp(random.uniform(-0.8, 0.6) + 0.15 * torch.randn(3, 1, 1))
         light = (gain - 1) * (_blob(random) if random.random() < 0.5 else 1)
         pictures = pictures * (1 + per_frame(ramp(random, length, 1, 50)) * light)
+    if random.random() < 0.04:  # Stage lights that switch colour, or lightning.
+        turn = (random.random(length) < log_uniform(random, 0.02, 0.2)).cumsum()
+        tints = torch.exp(torch.randn(turn[-1] + 1, random.choice([1, 3]), 1, 1) * 0.55 - 0.1)
+        pictures = pictures * tints[turn]
     if random.random() < 0.06:  # The focus is lost or found.
         amount = np.abs(ramp(random, length, 4, 30) - ramp(random, length, 4, 30))
         pictures = blur(pictures, per_frame(amount), (12, 16) if random.random() < 0.5 else (6, 8))
@@ -150,7 +154,9 @@ def _flash(random: Generator, pictures: Tensor) -> Tensor:
         if inside and length <= 3 and random.random() < 0.3:
             lit[:] = torch.lerp(lit, torch.tensor(float(random.random() < 0.85)), strength)
         else:
-            where = [1, _blob(random), random.uniform(-0.7, 0.7) < ROWS][random.integers(3)]
+            where = [torch.ones(1), _blob(random), random.uniform(-0.7, 0.7) < ROWS][
+                random.integers(3)
+            ]
             lit += strength * where * (lit * random.uniform(0.2, 2) + random.uniform(0, 0.35))
     return pictures
 
@@ -177,7 +183,7 @@ def lettering(random: Generator, lines: int, height: int = HEIGHT) -> Tensor:
     size = (
         int(random.uniform(0.45, 0.85) * 4 * height / lines) if lines > 2 else 3 * height // lines
     )
-    font, left = ImageFont.load_default(min(max(size, 6), 48)), random.integers(4, 70)
+    font, left = ImageFont.load_default(min(max(size, 6), 48)), int(random.integers(4, 70))
     for line in range(lines):
         text = "".join(random.choice(list("aeiontsrhdlmTAEW   "), random.integers(4, 36)))
         ImageDraw.Draw(image).text((left, line * 4 * height / lines), text, 255, font)
@@ -189,13 +195,13 @@ def graphics(random: Generator, length: int) -> Tensor:
     still = torch.zeros(3, HEIGHT, WIDTH) + colour(random)
     style = random.integers(3)
     if style == 0:
-        tiles = torch.rand(1, 3, random.integers(1, 4), random.integers(2, 9))
+        tiles = torch.rand(1, 3, int(random.integers(1, 4)), int(random.integers(2, 9)))
         tiles = tiles.round() * random.uniform(0.6, 1) if random.random() < 0.5 else tiles
         mode = "nearest" if random.random() < 0.7 else "bilinear"
         still = F.interpolate(tiles, (HEIGHT, WIDTH), mode=mode)[0]
     if style == 1 or random.random() < 0.3:
         ink = (still.mean() < 0.5).float()
-        still = torch.lerp(still, ink, lettering(random, random.integers(3, 14)))
+        still = torch.lerp(still, ink, lettering(random, int(random.integers(3, 14))))
     pictures = still.expand(length, -1, -1, -1)
     for _ in range(random.integers(1, 5) if style == 2 or random.random() < 0.4 else 0):
         path = np.sin(

@@ -1,0 +1,125 @@
+"""Other codecs, sizes and lengths, and every output, each beside its floor. Needs ffmpeg."""
+
+import argparse
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import psutil
+
+from benchmarks.common import (
+    Report,
+    Row,
+    decode_only,
+    make_clip,
+    peak_megabytes,
+    seconds_for,
+    side_by_side,
+)
+from benchmarks.serving import serve
+from benchmarks.speed import EVENTCUT, peers
+from eventcut import Detector, Result
+from eventcut.options import Format
+from eventcut.outputs import render
+
+ENCODINGS = {
+    "240p H.264, 2 s": (240, 2, "libx264"),
+    "720p H.264, one keyframe": (720, 10, "libx264 -preset fast -g 999 -sc_threshold 0"),
+    "720p HEVC": (720, 10, "libx265 -preset ultrafast -g 60"),
+    "720p VP9": (720, 10, "libvpx-vp9 -deadline realtime -cpu-used 8 -b:v 2M -g 60"),
+    "720p AV1": (720, 10, "libsvtav1 -preset 12 -g 60"),
+    "4K H.264": (2160, 4, "libx264 -preset superfast -g 60"),
+}
+"""Height, seconds and encoder."""
+
+
+def ffmpeg(*arguments: object) -> None:
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True, capture_output=True
+    )
+
+
+def codec_row(detector: Detector, name: str, video: Path) -> Row:
+    with serve() as server:
+        contenders = {
+            "Python": partial(detector.detect, video),
+            "HTTP": lambda: server.post(video).raise_for_status(),
+            "CLI": partial(
+                subprocess.run, [*EVENTCUT, "detect", video], check=True, capture_output=True
+            ),
+            "shots": partial(detector.detect, video, kinds="shots"),
+            "decoder alone": partial(decode_only, detector, video),
+        }
+        if (rival := peers(video, neural=False)) and "AV1" not in name:  # OpenCV's wheel lacks AV1.
+            contenders |= rival
+        frames = detector.detect(video).video.frames
+        return {"fps": name} | {
+            n: round(frames / s) for n, s in side_by_side(contenders, 3).items()
+        }
+
+
+def length_row(unit: Path, minutes: int, folder: Path) -> Row:
+    ffmpeg(
+        "-stream_loop",
+        -1,
+        "-i",
+        unit,
+        "-t",
+        60 * minutes,
+        "-c",
+        "copy",
+        video := folder / "long.mp4",
+    )
+    command = [*EVENTCUT, "detect", str(video), "-o", str(folder / "long.json"), "--overwrite"]
+    with psutil.Popen(command) as process, peak_megabytes(process) as peak:
+        seconds = seconds_for(process.wait)
+    return {"minutes": minutes, "seconds": round(seconds, 1), "peak MB": round(peak[0])}
+
+
+def output_rows(folder: Path, video: Path) -> list[Row]:
+    result = Result.model_validate_json((folder / "long.json").read_bytes())
+    renders = {
+        f"{name}, {len(result.segments)} segments": partial(render, result, name)
+        for name in get_args(Format)
+    }
+    rows = [
+        {"": name, "seconds": round(seconds, 2)}
+        for name, seconds in side_by_side(renders, 1).items()
+    ]
+    for name, arguments in {
+        "detect": ["detect", video],
+        "detect --keyframes": ["detect", video, "--keyframes", folder / "keys"],
+        "split": ["split", video, "-o", folder / "clips"],
+    }.items():
+        run = partial(subprocess.run, [*EVENTCUT, *arguments], check=True, capture_output=True)
+        rows.append({"": f"{name}, {video.name}", "seconds": round(seconds_for(run), 2)})
+    floor = partial(ffmpeg, "-i", video, "-preset", "veryfast", "-crf", 18, folder / "whole.mp4")
+    return [*rows, {"": "ffmpeg, one encode of it", "seconds": round(seconds_for(floor), 2)}]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("video", nargs="?", type=Path, help="the source; default: a made clip")
+    parser.add_argument("--minutes", type=int, nargs="+", default=[1, 120])
+    parser.add_argument("--json", type=Path)
+    arguments = parser.parse_args()
+    report = Report(arguments.json)
+    with tempfile.TemporaryDirectory() as name, Detector(backend="onnxruntime-cpu") as detector:
+        folder, rows = Path(name), []
+        source = arguments.video or make_clip(folder, (1280, 720), 10)
+        for label, (height, seconds, encoder) in ENCODINGS.items():
+            options = f"-t {seconds} -vf scale=-2:{height} -c:v {encoder}"
+            ffmpeg("-i", source, "-an", *options.split(), video := folder / "coded.mp4")
+            rows.append(codec_row(detector, label, video))
+        report.table("Codecs and sizes", rows)
+        ffmpeg("-i", source, "-an", "-vf", "scale=-2:240", "-g", 120, unit := folder / "unit.mp4")
+        report.table(
+            "Length, at 240p", [length_row(unit, minutes, folder) for minutes in arguments.minutes]
+        )
+        report.table("Outputs", output_rows(folder, source))
+
+
+if __name__ == "__main__":
+    main()
