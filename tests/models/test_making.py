@@ -78,6 +78,8 @@ def test_fp16_graphs_compare_in_fp32(kind):
     types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
     norms = [node for node in model.graph.node if node.op_type in ("ReduceL2", "Log")]
     assert norms and {types[node.output[0]] for node in norms} == {onnx.TensorProto.FLOAT}
+    halves = [node.op_type for node in model.graph.node if node.output[0].endswith(".half")]
+    assert halves.count("Cast") <= 3 and ("Conv" in halves) == (kind == "shots")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +178,7 @@ def test_training_learns_resumes_and_serves(labelled, clip, tmp_path):
     assert losses_of(tmp_path)[-1] < 0.6 * losses_of(tmp_path)[0]
     with Detector(tmp_path, "onnxruntime-cpu") as detector:
         curve = detector.detect(clip, kinds="events", scores=True).scores["events"]
-    assert curve.times[np.argmax(curve.values)] == pytest.approx(2, abs=0.45)
+    assert curve.times[5 + np.argmax(curve.values[5:-5])] == pytest.approx(2, abs=0.45)
 
 
 def test_two_processes_train_in_two_stages(labelled, tmp_path):

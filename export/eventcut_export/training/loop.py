@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -114,6 +114,19 @@ def fit(
             saved = time.monotonic()
     network.cpu().eval()
     return losses
+
+
+def settle_norms(network: nn.Module, batches: Iterable[Batch]) -> None:
+    """Measure the batch norms' statistics afresh. After a short run their averages lag."""
+    network.to(device := best_device()).train()
+    for module in network.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm) and module.training:
+            module.momentum = None  # A plain mean, which the first batch restarts.
+            module.get_buffer("num_batches_tracked").zero_()
+    with torch.no_grad():
+        for inputs, _ in batches:
+            network(inputs.to(device))
+    network.cpu().eval()
 
 
 def _resume(checkpoint: Path, stateful: dict[str, Any], schedule: Schedule) -> list[float]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -26,9 +27,11 @@ from eventcut_export.models.architecture import Architecture
 from eventcut_export.models.blocks import BoundaryNetwork
 from eventcut_export.models.build import build, load, track_spec
 from eventcut_export.training.data import Clips, FeatureCache, Source
-from eventcut_export.training.loop import Batch, Schedule, fit, join_processes
+from eventcut_export.training.loop import Batch, Schedule, fit, join_processes, settle_norms
 from eventcut_export.training.recipes import Recipe
 from eventcut_export.training.videos import index_video, stream_samples
+
+_NORM_BATCHES = 32
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,10 @@ def train(start: Start, dataset: Dataset, recipe: Recipe, destination: Path) -> 
         steps, recipe.learning_rate, recipe.optimiser, drops=drops, loss=recipe.loss
     )
     losses = fit(network, batches, schedule, work / "checkpoint.pt")
+    if processes > 1:
+        distributed.destroy_process_group()
     if rank == 0:
+        settle_norms(network, islice(batches(0), _NORM_BATCHES))
         provenance = {
             "recipe": recipe.model_dump(mode="json"),
             "videos": len(sources),
@@ -132,8 +138,6 @@ def train(start: Start, dataset: Dataset, recipe: Recipe, destination: Path) -> 
         tracks = start.others | {dataset.kind: (spec, network)}
         write_model(destination, destination.resolve().name, tracks, provenance)
         shutil.rmtree(work)
-    if processes > 1:
-        distributed.destroy_process_group()
     return losses
 
 

@@ -1,46 +1,79 @@
-"""FP16 graphs from FP32 ones. TensorRT 11 takes its precision from the graph alone."""
+"""FP16 graphs from FP32 ones. TensorRT 11 takes its precision from the graph alone.
 
+The work is in the convolutions over pictures and over similarity maps, so FP16 starts at the first
+of those. What comes before stays FP32: in a window graph that is the comparing of nearly equal
+features, whose differences FP16 would round away. ONNX Runtime's converter cannot do this, as it
+rounds to FP16 between any two nodes that it is told to leave alone.
+"""
+
+import numpy as np
 import onnx
-from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
-from onnxruntime.transformers.onnx_model import OnnxModel
+from onnx import TensorProto, helper, numpy_helper
 
 from eventcut.errors import ModelError
 from eventcut.model import Stage, Track
+
+_WEIGHTED = {"Conv", "Gemm", "MatMul"}
+_FOLLOWERS = {
+    *("Add", "Mul", "Relu", "PRelu", "HardSwish", "HardSigmoid", "BatchNormalization", "MaxPool"),
+    *("ReduceMean", "ReduceMax", "Concat", "Split", "Slice", "Reshape", "Transpose"),
+}
+"""These run in FP16 when their inputs already are."""
 
 
 def half_graph(track: Track, stage: Stage) -> bytes:
     """Return the graph in FP16, with inputs and outputs as they were."""
     try:
-        model = onnx.load_model_from_string(track.graph(stage).read_bytes())
-    except Exception as error:
+        model = onnx.shape_inference.infer_shapes(track.graph(stage).read_bytes())
+    except Exception as error:  # Protobuf's and ONNX's errors share no base class.
         raise ModelError(f"Cannot load {track.graph(stage)}: {error}.") from error
-    if any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in model.graph.initializer):
-        return bytes(model.SerializeToString())
-    converted = convert_float_to_float16(
-        model,
-        keep_io_types=True,
-        op_block_list=DEFAULT_OP_BLOCK_LIST,
-        node_block_list=_before_decoder(model.graph) if stage == "windows" else [],
-    )
-    # The converter appends its casts, and TensorRT wants producers first.
-    OnnxModel.graph_topological_sort(converted.graph)
-    return bytes(converted.SerializeToString())
+    if all(tensor.data_type != TensorProto.FLOAT16 for tensor in model.graph.initializer):
+        _convert(model.graph)
+    return bytes(model.SerializeToString())
 
 
-def _before_decoder(graph: onnx.GraphProto) -> list[str]:
-    """The nodes that stay in FP32: all that do not follow a 2-D convolution.
+def _convert(graph: onnx.GraphProto) -> None:
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    values = (*graph.input, *graph.value_info, *graph.output)
+    floats = {v.name for v in values if v.type.tensor_type.elem_type == TensorProto.FLOAT}
+    floats |= {name for name, tensor in weights.items() if tensor.data_type == TensorProto.FLOAT}
+    # The forms in which each float tensor exists. Its FP16 form is named with a suffix.
+    full = {value.name for value in graph.input} | set(weights)
+    half: set[str] = set()
+    downstream: set[str] = set()
+    nodes: list[onnx.NodeProto] = []
 
-    These compare nearly equal features, and FP16 would round their differences away. The decoder,
-    which follows, is nearly all of the work.
-    """
-    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
-    decoded: set[str] = set()
-    kept = []
+    def as_half(name: str) -> str:
+        if name not in half and name in weights:
+            rounded = numpy_helper.to_array(weights[name]).astype(np.float16)
+            weights[f"{name}.half"] = numpy_helper.from_array(rounded, f"{name}.half")
+        elif name not in half:
+            nodes.append(helper.make_node("Cast", [name], [f"{name}.half"], to=TensorProto.FLOAT16))
+        half.add(name)
+        return f"{name}.half"
+
+    def as_full(name: str) -> str:
+        if name not in full:
+            nodes.append(helper.make_node("Cast", [f"{name}.half"], [name], to=TensorProto.FLOAT))
+        full.add(name)
+        return name
+
     for node in graph.node:
-        starts_decoder = node.op_type == "Conv" and ranks.get(node.input[1]) == 4
-        follows = node.op_type != "Shape" and not decoded.isdisjoint(node.input)
-        if (starts_decoder or follows) and node.op_type != "Sigmoid":
-            decoded.update(node.output)
-        else:
-            kept.append(node.name)
-    return kept
+        flowing = [name for name in node.input if name in floats and name not in weights]
+        kernel = weights.get(node.input[1]) if node.op_type in _WEIGHTED else None
+        started = (kernel and len(kernel.dims) >= 4) or not downstream.isdisjoint(flowing)
+        follows = node.op_type in _FOLLOWERS and half.issuperset(flowing)
+        halved = started and (kernel is not None or follows)
+        downstream.update(node.output if started else ())
+        convert = as_half if halved else as_full
+        node.input[:] = [convert(name) if name in floats else name for name in node.input]
+        (half if halved else full).update(node.output)
+        if halved:
+            node.output[:] = [f"{name}.half" for name in node.output]
+        nodes.append(node)
+    for output in graph.output:
+        as_full(output.name)
+
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for name, tensor in weights.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))

@@ -116,9 +116,11 @@ async def detect(
     With `Accept: application/x-ndjson`, progress and final boundaries stream ahead of the result.
     """
     asked = {name: getattr(options, name) for name in request.query_params}
-    service.detector(Options.parse(**asked))
-    started = time.perf_counter()
-    upload = await service.uploads.receive(request)
+    limits, started = service.detector(Options.parse(**asked)).limits, time.perf_counter()
+    try:
+        upload = await asyncio.wait_for(service.uploads.receive(request), limits.max_run_seconds)
+    except TimeoutError:
+        raise HTTPException(408, "The upload took longer than max_run_seconds.") from None
     try:
         form = {name: ",".join(values) for name, values in upload.fields.items()}
         options = Options.parse(**asked | form)

@@ -25,7 +25,7 @@ from eventcut_export.training.loop import Batch, Schedule, best_device, fit
 
 _SIGMA_SECONDS, _DELAY_SECONDS = 0.15, 0.1
 _CROP_SAMPLES = 64
-_EVENTS_PER_SECOND, _SLOPE = 0.53, 1.3
+_EVENTS_PER_SECOND, _SLOPE = 0.5, 1.3
 
 Labelled = tuple[Clip, list[float]]
 Example = tuple[Tensor, Tensor]
