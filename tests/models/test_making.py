@@ -178,7 +178,7 @@ def test_training_learns_resumes_and_serves(labelled, clip, tmp_path):
     assert losses_of(tmp_path)[-1] < 0.6 * losses_of(tmp_path)[0]
     with Detector(tmp_path, "onnxruntime-cpu") as detector:
         curve = detector.detect(clip, kinds="events", scores=True).scores["events"]
-    assert curve.times[5 + np.argmax(curve.values[5:-5])] == pytest.approx(2, abs=0.45)
+    assert curve.times[np.argmax(curve.values)] == pytest.approx(2, abs=0.45)
 
 
 def test_two_processes_train_in_two_stages(labelled, tmp_path):

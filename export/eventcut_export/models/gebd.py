@@ -27,7 +27,8 @@ class Gebd(PaperNetwork):
         self.smoothing = nn.ModuleList(
             nn.Sequential(_depthwise(width), nn.ReLU()) for _ in range(count)
         )
-        self.decoder = _decoder(count * architecture.groups * (2 if self.efficient else 1), width)
+        self.compared = count * (2 if self.efficient else 1)
+        self.decoder = _decoder(self.compared * architecture.groups, width)
         if self.efficient:
             self.mixer, self.fusion = _Mixer(width), _Fusion(width)
         self.classifier = classifier(width, architecture.outputs)
@@ -39,14 +40,17 @@ class Gebd(PaperNetwork):
         for stage, project, smooth in zip(stages, self.projections, self.smoothing, strict=True):
             window = windows(project(stage).transpose(1, 2), settings.half_window).transpose(1, 2)
             smoothed.append((window + smooth(window)) / 2)
-        mixed = [self.mixer(window) for window in smoothed] if self.efficient else []
-        maps = [
-            similarity(window.transpose(1, 2), settings.groups, settings.metric)
-            for window in smoothed + mixed
-        ]
-        decoded = self.decoder(torch.cat(maps, dim=1)).mean((2, 3))
+        # The stages share the mixer, so they pass as one batch. Apart, each would be normalised
+        # by its own statistics in training, and by their blend afterwards.
+        compared = torch.cat(smoothed)
         if self.efficient:
-            decoded = self.fusion(decoded, mixed)
+            mixed = self.mixer(compared)
+            compared = torch.cat([compared, mixed])
+        maps = similarity(compared.transpose(1, 2), settings.groups, settings.metric)
+        maps = maps.unflatten(0, (self.compared, -1)).transpose(0, 1).flatten(1, 2)
+        decoded = self.decoder(maps).mean((2, 3))
+        if self.efficient:
+            decoded = self.fusion(decoded, mixed.unflatten(0, (len(smoothed), -1)))
         if settings.reinterpreted:
             sequence = decoded.reshape(batch, settings.width, length)
         else:
@@ -77,7 +81,7 @@ class _Mixer(nn.Module):
 
 
 class _Fusion(nn.Module):
-    """Lets the decoded maps (N, C) and the mixed windows gate each other."""
+    """Lets the decoded maps (N, C) and the mixed windows (stages, N, C, L) gate each other."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -95,8 +99,10 @@ class _Fusion(nn.Module):
         )
         self.merge = nn.Linear(2 * width, width)
 
-    def forward(self, decoded: Tensor, mixed: list[Tensor]) -> Tensor:
-        encoded = torch.stack([self.encoder(window).mean(2) for window in mixed]).mean(0)
+    def forward(self, decoded: Tensor, mixed: Tensor) -> Tensor:
+        encoded = (
+            self.encoder(mixed.flatten(0, 1)).mean(2).unflatten(0, (mixed.shape[0], -1)).mean(0)
+        )
         gated = [decoded * self.gates[0](encoded), encoded * self.gates[1](decoded)]
         return self.merge(torch.cat(gated, dim=1)).relu()
 

@@ -26,6 +26,8 @@ class CudaBackend:
                 'pip install "onnxruntime-gpu[cuda,cudnn]"'
             )
         onnxruntime.preload_dlls()
+        # It logs an error for each fused kernel that it tries in vain. Real failures raise.
+        onnxruntime.set_default_logger_severity(4)
 
     def load(self, track: Track) -> GpuNetwork:
         graphs = {stage: half_graph(track, stage) for stage in get_args(Stage)}
@@ -46,6 +48,7 @@ class _Session:
             "cudnn_conv_algo_search": "HEURISTIC",
             "arena_extend_strategy": "kSameAsRequested",
             "use_tf32": "0",
+            "prefer_nhwc": "1",
         }
         self._session = onnxruntime.InferenceSession(graph, options, [(_CUDA, cuda)])
         # Left alone, ONNX Runtime would carry on with the CPU and say nothing.
