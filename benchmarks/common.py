@@ -61,7 +61,7 @@ def side_by_side(contenders: dict[str, Callable[[], object]], repeats: int) -> d
 def under_load(work: Callable[[], object], clients: int, requests: int, frames: int) -> Row:
     """Throughput and latency with `clients` at once, after each has had a turn to warm up."""
     with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(seconds_for, [work] * min(clients, 4 * available_cores())))
+        list(pool.map(seconds_for, [work] * min(clients, 2 * available_cores())))
         started = time.perf_counter()
         latencies = list(pool.map(seconds_for, [work] * requests))
         fps = requests * frames / (time.perf_counter() - started)

@@ -97,7 +97,7 @@ def upload_rows(videos: list[Path], backend: str, decoder: str, clients: int) ->
         plain.decoder = decoder
         for video in videos:
             first = server.post(video).raise_for_status().json()
-            load = (clients, 3 * clients, first["video"]["frames"])
+            load = (clients, 2 * clients, first["video"]["frames"])
             floor = under_load(lambda video=video: decode_only(plain, video), *load)["fps"]
             row = under_load(lambda video=video: server.post(video).raise_for_status(), *load)
             share = {"decode_only_fps": floor, "share": round(row["fps"] / floor, 2)}

@@ -24,10 +24,11 @@ def write_video(path, frames, rate=25, codec="libx264", pix_fmt="yuv420p", **cod
     """Encode RGB `frames` at `path`, in the container that its suffix names."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=Fraction(rate), options=codec_options)
-        stream.pix_fmt = pix_fmt
+        encoder = stream.codec_context
+        encoder.pix_fmt = pix_fmt
         for index, pixels in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = pixels.shape[:2]
+                encoder.height, encoder.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())
     return path

@@ -56,7 +56,7 @@ class Detector:
         self.limits = limits or Limits()
         self.stats = Stats()
         self.pool = shared_pool(chosen.cores or available_cores())
-        self.pool.start(min(2, self.pool.cores))  # They import FFmpeg while the model loads.
+        self.pool.start(1)  # It imports FFmpeg while the model loads.
 
         opened = Model.open(model)
         self._named = os.fspath(model)

@@ -25,6 +25,7 @@ def load_or_skip(name, tracks):
         return load_networks(name, tracks, 2)[1]
     except BackendError as error:
         absent = "lacks a package" in str(error) or "no CUDA support" in str(error)
+        absent |= "does not support this compute capability" in str(error)
         if absent and name not in os.environ.get("EVENTCUT_EXPECT_GPU", ""):
             pytest.skip(str(error))
         raise

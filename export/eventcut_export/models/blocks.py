@@ -70,6 +70,12 @@ class Normalise(nn.Module):
         return frames.to(self.scale.dtype).permute(0, 3, 1, 2) * self.scale + self.shift
 
 
+def shrink(images: Tensor, factor: int) -> Tensor:
+    """Average (..., H, W) over square blocks. ONNX Runtime's pooling is slow with few channels."""
+    rows = images.unflatten(-2, (-1, factor)).mean(-2)
+    return rows.unflatten(-1, (-1, factor)).mean(-1)
+
+
 def extended(sequence: Tensor, before: int, after: int) -> Tensor:
     """Lengthen (B, T, ...) by repeating its first and its last sample."""
     longer = F.pad(sequence.flatten(2), (0, 0, before, after), mode="replicate")

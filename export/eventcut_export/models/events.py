@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from eventcut_export.models import flow
 from eventcut_export.models.backbones import MobileNet
-from eventcut_export.models.blocks import BoundaryNetwork, Normalise, extended, shifted
+from eventcut_export.models.blocks import BoundaryNetwork, Normalise, extended, shifted, shrink
 
 _LAGS = (1, 2, 3, 5, 8, 12)
 _SPANS = (1, 2, 4, 8)
@@ -43,11 +43,11 @@ class LightEvents(BoundaryNetwork):
     def features(self, frames: Tensor) -> Tensor:
         images = self.normalise(frames.flatten(0, 1))
         _, fine, middle, coarse = self.backbone(images)
-        grey = F.avg_pool2d(images.mean(1, keepdim=True), 2)
+        grey = shrink(images.mean(1), 2)
         described = [
             *(stage.mean((2, 3)) for stage in (fine, middle, coarse, coarse[..., 2:-2, 2:-2])),
             F.avg_pool2d(middle, 2),
-            F.avg_pool2d(grey, 4),
+            shrink(grey, 4),
             grey,
         ]
         return torch.cat([part.flatten(1) for part in described], 1).unflatten(0, frames.shape[:2])

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from eventcut_export.models.blocks import shrink
+
 SIZE, GRID = 64, 16
 _LEVELS = (16, 32, 64)
 _DAMPING = 5e-5
@@ -21,8 +23,7 @@ def optical_flow(before: Tensor, after: Tensor) -> Tensor:
     flow = None
     for size in _LEVELS:
         old, new = (
-            F.avg_pool2d(picture, SIZE // size) if size < SIZE else picture
-            for picture in (before, after)
+            shrink(picture, SIZE // size) if size < SIZE else picture for picture in (before, after)
         )
         if flow is None:
             flow = _step(old, new)
@@ -40,7 +41,8 @@ def _step(old: Tensor, new: Tensor) -> Tensor:
     """The least-squares shift of each 4x4 block, in half pictures."""
     both, change = F.pad(old + new, (1, 1, 1, 1), mode="replicate") / 4, old - new
     x, y = both[..., 1:-1, 2:] - both[..., 1:-1, :-2], both[..., 2:, 1:-1] - both[..., :-2, 1:-1]
-    sums = F.avg_pool2d(torch.cat([x * x, x * y, y * y, x * change, y * change], dim=1), 4)
+    products = (x * x, x * y, y * y, x * change, y * change)
+    sums = torch.cat([shrink(product, 4) for product in products], dim=1)
     sums = (sums + F.avg_pool2d(sums, 3, 1, 1, count_include_pad=False)) / 2
     xx, xy, yy, xt, yt = sums.split(1, dim=1)
     xx, yy = xx + _DAMPING, yy + _DAMPING

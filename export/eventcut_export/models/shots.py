@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from eventcut_export.models.backbones import MobileNet
 from eventcut_export.models.blocks import (
@@ -11,6 +10,7 @@ from eventcut_export.models.blocks import (
     classifier,
     lag_distances,
     shifted,
+    shrink,
 )
 
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -51,7 +51,7 @@ class LightShots(BoundaryNetwork):
     def features(self, frames: Tensor) -> Tensor:
         images = self.normalise(frames.flatten(0, 1))
         _, fine, _, coarse = self.backbone(images)
-        pixels = F.avg_pool2d(images, 4).unflatten(3, (4, 4)).unflatten(2, (3, 4))
+        pixels = shrink(images, 4).unflatten(3, (4, 4)).unflatten(2, (3, 4))
         parts = [
             pixels.permute(0, 2, 4, 1, 3, 5),
             self.texture(fine).permute(0, 2, 3, 1),

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -48,8 +49,8 @@ class Analysis:
                 f"None of this video's frames could be decoded ({self._video.codec}). "
                 "It may be damaged or encrypted; use another copy."
             )
-        for run in self._runs.values():
-            run.finish()
+        with ThreadPoolExecutor() as pool:  # The decoders have stopped, so cores are free.
+            list(pool.map(TrackRun.finish, self._runs.values()))
 
     def result(self, model: ModelInfo, backend: str, seconds: float) -> Result:
         tracks, timeline, options = self._scored(), self._timeline(), self._options

@@ -36,14 +36,14 @@ def size_guard(max_pixels: int) -> dict[str, str]:
 
 
 @contextmanager
-def open_container(path: str, max_pixels: int) -> Iterator[InputContainer]:
+def open_container(path: str, max_pixels: int, *, probe: bool = True) -> Iterator[InputContainer]:
+    """Without `probe`, trust the header: do not decode the first frames to learn about them."""
     options = {
         "format_whitelist": _FORMATS,
         "protocol_whitelist": "none",
         # PyAV turns this on, and the guesses are out of order where an AVI has B-frames.
         "fflags": "-genpts",
-        # Opening decodes a few frames, to learn their size and order.
-        "skip_loop_filter": "all",
+        **({"skip_loop_filter": "all"} if probe else {"skip_frame": "all", "probesize": "32"}),
         **size_guard(max_pixels),
     }
     # Through a descriptor FFmpeg never sees a name, which it might read as a pattern or a URL.

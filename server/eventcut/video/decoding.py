@@ -12,7 +12,7 @@ from av.video.stream import VideoStream
 
 from eventcut.video import nvdec
 from eventcut.video.clock import Clock, may_jump
-from eventcut.video.container import Packet, open_container, origin_seconds, packets, size_guard
+from eventcut.video.container import Packet, open_container, packets, size_guard
 from eventcut.video.types import MAX_REORDERING, Index, Part
 
 # In smaller frames the blocks that the loop filter smooths would still show after scaling.
@@ -65,11 +65,13 @@ class Decoder:
         index = self._index
         # A decoder's thread count is fixed when it opens.
         for threads, group in groupby(parts, lambda part: part.threads):
-            with open_container(index.path, index.bounds.max_pixels) as container:
+            with open_container(
+                index.path, index.bounds.max_pixels, probe=not index.described
+            ) as container:
                 stream = container.streams[index.stream]
                 assert isinstance(stream, VideoStream)
                 codec = self._open_codec(stream, threads)
-                self._unit, self._origin = float(stream.time_base or 0), origin_seconds(container)
+                self._unit = float(stream.time_base or 0)
                 clock = Clock(index.rate, closes_jumps=may_jump(container) and not self._clean)
                 source = _PacketRanges(packets(container, [stream]))
                 for part in group:
@@ -83,6 +85,7 @@ class Decoder:
             except av.FFmpegError as error:
                 raise _ShortCutError from error
         codec = stream.codec_context
+        codec.reorder_depth = self._index.reorder_depth
         codec.thread_type, codec.thread_count = "AUTO", threads
         codec.options = size_guard(self._index.bounds.max_pixels)
         if self._fast:
@@ -123,7 +126,7 @@ class Decoder:
     def _seconds(self, stamp: int | None) -> float | None:
         if stamp is None or self._index.timestamps == "useless":
             return None
-        return stamp * self._unit - self._origin
+        return stamp * self._unit - self._index.origin
 
 
 class _PacketRanges:

@@ -58,6 +58,7 @@ def read_index(path: str, bounds: Bounds) -> Index:
             raise VideoError("FFmpeg has no decoder for this video's codec. Convert it to H.264.")
         check_pixels(codec.width, codec.height, bounds)
 
+        reorder_depth = codec.reorder_depth
         rate = float(stream.guessed_rate or stream.average_rate or 25)
         times, unit = np.frombuffer(found.times), float(stream.time_base or 0)
         shown = np.ones(len(times), bool)
@@ -102,6 +103,9 @@ def read_index(path: str, bounds: Bounds) -> Index:
             first_time=max(float(times[shown].min()), 0.0) if clean else 0.0,
             last_time=found.last_time if clean else math.nan,
             timecode=next(filter(None, (t.get("timecode", t.get("TIMECODE")) for t in tags)), None),
+            origin=origin_seconds(container),
+            reorder_depth=reorder_depth,
+            described=divisible and container.format.name.startswith(("mov", "matroska")),
             timestamps=timestamps,
             parts=_divide(times, shown, found.keyframes) if divisible else [Part(frames=frames)],
             warnings=warnings,

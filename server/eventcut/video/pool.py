@@ -64,6 +64,10 @@ class Pool:
         return max(1, self.cores // max(1, self.videos.wanted))
 
     @property
+    def standing_by(self) -> int:
+        return len(self._idle[False])
+
+    @property
     def waiting(self) -> int:
         """How many videos wait for their turn."""
         return max(0, self.videos.wanted - self.capacity) + max(

@@ -17,6 +17,12 @@ from eventcut.errors import CancelledError, DecoderError, LimitError
 # Enough chunks to hold a part, so that a worker can decode one while an earlier one is being read.
 READ_AHEAD_CHUNKS = 16
 POLL_SECONDS = 0.1
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would unmap each video's frame buffers, and fault the next video's in page by page.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 @dataclass
@@ -47,8 +53,7 @@ class Worker:
             [sys.executable, "-P", "-m", "eventcut.video.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ
-            | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent, which finishes its requests first.
         )
         self._replies: queue.Queue[tuple[str, Any]] = queue.Queue(READ_AHEAD_CHUNKS)

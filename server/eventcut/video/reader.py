@@ -19,8 +19,14 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _LONG_PIXELS = 5e9  # About 80 s of 1080p, or 8 s of one core.
+_WORKER_START_PIXELS = 2.5e8  # A new process pays off after about twice its own start-up.
 _SMALL_FRAME_PIXELS = 500_000
 _NVDEC_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg2video"}
+
+
+def _work(video: Index) -> float:
+    """The cost of decoding, in pixels. A small frame costs more than its pixels."""
+    return video.frames * max(video.width * video.height, _SMALL_FRAME_PIXELS)
 
 
 def plan(video: Index, cores: int) -> list[list[Part]]:
@@ -62,7 +68,8 @@ class Reader:
                 stack.callback(pool.nvdec_sessions.release)
                 team = [[Part(frames=video.frames)]]
             else:
-                team = plan(video, pool.share)
+                worth_starting = 1 + int(_work(video) / _WORKER_START_PIXELS)
+                team = plan(video, min(pool.share, max(pool.standing_by, worth_starting)))
             jobs = [
                 stack.enter_context(pool.worker(nvdec=nvdec)).run(
                     self._watch, "chunks", video, parts, feeds, nvdec
@@ -122,7 +129,7 @@ def open_video(pool: Pool, path: str, bounds: Bounds, watch: Watch) -> Iterator[
     with pool.videos.hold(watch):
         with pool.worker() as worker:
             (video,) = worker.run(watch, "index", path, bounds)
-        if video.frames * max(video.width * video.height, _SMALL_FRAME_PIXELS) < _LONG_PIXELS:
+        if _work(video) < _LONG_PIXELS:
             yield Reader(pool, video, watch)
             return
     with pool.long_videos.hold(watch), pool.videos.hold(watch):

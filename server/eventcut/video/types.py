@@ -55,6 +55,11 @@ class Index:
     first_time: float
     last_time: float
     timecode: str | None
+    origin: float
+    """The timestamp that is time zero."""
+    reorder_depth: int
+    described: bool
+    """Whether the header, with this index, is all that a decoder needs."""
     timestamps: Literal["clean", "flawed", "useless"]
     parts: list[Part]
     warnings: list[str]
