@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("videos", nargs="*", type=Path, help="to upload; default: a made clip")
     parser.add_argument("--preset", default="efficient-r50-l1l2")
     parser.add_argument("--backends", nargs="+", default=GPU_BACKENDS)
-    parser.add_argument("--decoders", nargs="*", default=["software", "auto"])
+    parser.add_argument("--decoders", nargs="*", default=["auto", "software"])
     parser.add_argument("--clients", type=int, default=2 * available_cores())
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
@@ -134,12 +134,9 @@ def main() -> None:
             report.table(f"default, {kind}", backend_rows(bundled, arguments.backends))
         videos = arguments.videos or [make_clip(Path(scratch), (1920, 1080), 10)]
         backend = "auto" if arguments.backends is GPU_BACKENDS else arguments.backends[0]
-        rows = [
-            row
-            for d in arguments.decoders
-            for row in upload_rows(videos, backend, d, arguments.clients)
-        ]
-        report.table("Concurrent uploads", rows)
+        for decoder in arguments.decoders:
+            rows = upload_rows(videos, backend, decoder, arguments.clients)
+            report.table(f"Concurrent uploads, decoder {decoder}", rows)
 
 
 if __name__ == "__main__":

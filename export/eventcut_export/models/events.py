@@ -22,6 +22,7 @@ _LOOKS = (24, 40, 48, 48, 640, 256)
 _NOISE_FLOORS = (0.008, 0.02, 0.024, 0.03, 0.05, 0.03)
 _MOTIONS = (128, 2, 2)
 """The widths of the motions that are compared: a grid of cells, the camera, the subject."""
+_CALM_LEVEL, _CALM_SAMPLES = -1.14, 10
 MOTION_CUES = [12] + [4 * len(_SPANS)] * len(_MOTIONS)
 LOOK_CUES = [3 * len(_LAGS)] * len(_LOOKS)
 
@@ -154,8 +155,16 @@ class Committee(nn.Module):
         return torch.cat([member(both) for member in self.members], dim=1).transpose(1, 2)
 
     def verdict(self, cues: Tensor) -> Tensor:
-        """The calibrated logits, (B, T, 1)."""
-        return self(cues).mean(2, keepdim=True) * self.calibration[0] + self.calibration[1]
+        """The calibrated logits, (B, T, 1).
+
+        The members judge a change against its surroundings, so in a calm scene a nod would score
+        as high as a leap. Scores are marked down where the thumbnail hardly changes for seconds
+        around; not where it is only calm for a moment, as it is when an action turns.
+        """
+        change = cues[..., -LOOK_CUES[-1] :].amax(2, keepdim=True)[:, None]
+        nearby = F.max_pool2d(change, (2 * _CALM_SAMPLES + 1, 1), 1, (_CALM_SAMPLES, 0))[:, 0]
+        logits = self(cues).mean(2, keepdim=True) - 3 * (_CALM_LEVEL - nearby).relu()
+        return logits * self.calibration[0] + self.calibration[1]
 
 
 def _share(member: int) -> list[int]:

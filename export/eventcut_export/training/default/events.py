@@ -86,7 +86,7 @@ def _delay(clip: Clip, marks: list[float]) -> list[float]:
 def _calibrate(committee: Committee, views: list[View]) -> None:
     """Shift the logits so that 0.5 passes about as many events as a person marks."""
     with torch.no_grad():
-        curves = [committee(each.cues[None])[0].mean(1).sigmoid().numpy() for each in views]
+        curves = [committee.verdict(each.cues[None])[0, :, 0].sigmoid().numpy() for each in views]
     radius = round(EVENT_RADIUS_SECONDS * SAMPLES_PER_SECOND)
     heights = sorted((c[i] for c in curves for i in inner_maxima(c, radius)), reverse=True)
     wanted = round(sum(map(len, curves)) / SAMPLES_PER_SECOND * _EVENTS_PER_SECOND)
