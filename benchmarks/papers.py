@@ -39,7 +39,7 @@ def size_row(name: str) -> Row:
 def speed_rows(folder: Path, repeats: int) -> list[Row]:
     """Ours is file to result; PyTorch is given the decoded clip, in the papers' layout."""
     clip = np.array(list(shots(50, 50, size=(224, 224))))
-    video = write_video(folder / "clip.mp4", clip)
+    video = write_video(folder / "clip.mp4", clip, rate=10)  # So that each frame is a sample.
     model = export_onnx(preset("efficient-r50-l1l2", reinterpreted=True), "timing", folder)
     eager = load(model.tracks["events"])
     eager.normalise.register_forward_hook(lambda _, __, images: images.contiguous())

@@ -103,7 +103,7 @@ def windows(sequence: Tensor, half: int) -> Tensor:
 def similarity(window: Tensor, groups: int = 1, metric: Metric = "cosine") -> Tensor:
     """Compare all positions of (N, L, C) in each group of channels: (N, groups, L, L)."""
     # Neighbouring frames have nearly equal features, and half precision would lose the rest.
-    with torch.autocast(window.device.type, enabled=False):
+    with torch.autocast("cuda", enabled=False):
         grouped = window.float().unflatten(2, (groups, -1)).transpose(1, 2)
         if metric == "cosine":
             unit = F.normalize(grouped, dim=-1, eps=1e-8)

@@ -10,6 +10,9 @@ from eventcut.errors import ModelError
 from eventcut.model import Track
 
 
+_BATCH_PIXELS = 110_000
+
+
 class CpuBackend:
     name = "onnxruntime-cpu"
     on_gpu = False
@@ -25,7 +28,8 @@ class CpuNetwork:
     def __init__(self, track: Track, cores: int) -> None:
         spec = track.spec
         # Whole batches side by side beat threads within one. Small batches stay in the cache.
-        self.lanes, self.batch_size = cores, 2 if spec.large else 32
+        self.lanes = cores
+        self.batch_size = max(1, _BATCH_PIXELS // (spec.width * spec.height))
         if spec.video_backbone and spec.clip_length:
             self.lanes, self.batch_size = 1, spec.clip_length
         self._frames = _session(track.graph("frames"), cores // self.lanes)
