@@ -97,15 +97,9 @@ def _conv_relu(
 
 
 @_conv_relu.register_fake
-def _conv_relu_shape(
-    images: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    shortcut: Tensor | None,
-    stride: Sequence[int],
-    padding: Sequence[int],
-) -> Tensor:
-    result = F.conv2d(images, weight, bias, tuple(stride), tuple(padding))
+def _conv_relu_shape(images: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+    bias, _, stride, padding = rest
+    result = F.conv2d(images, weight, bias, stride, padding)
     return result.contiguous(memory_format=torch.channels_last)
 
 

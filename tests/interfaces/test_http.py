@@ -100,6 +100,8 @@ def test_options_come_from_the_query_or_the_form(server, clip):
     form = server.client.post("/detect", files={"file": clip.read_bytes()}, data={"strongest": "0"})
     assert form.json()["boundaries"] == []
     assert "threshold" in problem(server.post(clip, threshold=7), 422)
+    odd = server.client.post("/detect", files={"file": b"x"}, data={"cls": "1"})
+    assert "cls" in problem(odd, 422)
     assert "treshold" in problem(server.post(clip, treshold=0.5), 422)
 
 

@@ -247,5 +247,5 @@ def test_the_bundled_model_meets_its_figures(cli, shared_data):
     def figures(folder):
         return json.loads(cli("evaluate", shared_data / folder, "--format", "json").stdout)
 
-    assert figures("shots")["f1"] >= 0.9
+    assert figures("shots")["f1"] >= 0.93
     assert figures("events/val")["skill"] >= 0.2

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from eventcut.errors import ModelError
 from eventcut.model import Track
 
-
 _BATCH_PIXELS = 110_000
 
 

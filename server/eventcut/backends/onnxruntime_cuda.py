@@ -48,7 +48,6 @@ class _Session:
             "cudnn_conv_algo_search": "HEURISTIC",
             "arena_extend_strategy": "kSameAsRequested",
             "use_tf32": "0",
-            "prefer_nhwc": "1",
         }
         self._session = onnxruntime.InferenceSession(graph, options, [(_CUDA, cuda)])
         # Left alone, ONNX Runtime would carry on with the CPU and say nothing.

@@ -101,14 +101,15 @@ def _read_json(path: Path) -> Dataset:
 
 def _read_csv(path: Path) -> Dataset:
     """One mark a row: `video,time` for events, or `video,last_frame,first_frame` for shots."""
-    reader = csv.reader(read_text(path).splitlines())
+    lines = read_text(path).splitlines()
+    reader = csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
     header = [name.lower() for name in next(rows, [])]
     shots = {"video", "last_frame", "first_frame"} <= set(header)
     if not shots and not {"video", "time"} <= set(header):
         raise LabelError(
-            f"{path}, line {reader.line_num}: the header must name the columns video,time or "
-            "video,last_frame,first_frame, separated by commas."
+            f"{path}, line {reader.line_num or 1}: the header must name the columns video,time or "
+            "video,last_frame,first_frame."
         )
     marks: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     durations = {}

@@ -16,10 +16,11 @@ Grab = Callable[[list[float], int], Iterable[Image.Image]]
 
 COLOURS = {"event": "#0f9d8a", "cut": "#e5484d", "gradual": "#d98a00"}
 _THUMBNAIL_SIDE, _CAPTION_HEIGHT, _MARGIN = 240, 22, 6
-_SHEET_SEGMENTS = 1200
+_MAX_THUMBNAILS, _SHEET_SEGMENTS = 20_000, 1200
 
 
 def add_thumbnails(result: Result, grab: Grab) -> None:
+    _check_count(result, _MAX_THUMBNAILS, "A result with thumbnails")
     for segment, picture in zip(result.segments, _keyframes(result, grab), strict=True):
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=70)
         segment.thumbnail = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
@@ -33,11 +34,7 @@ def save_keyframes(result: Result, grab: Grab, paths: list[Path]) -> None:
 def contact_sheet(result: Result, grab: Grab) -> Image.Image:
     """Every segment's keyframe, captioned with the boundary that begins it."""
     count = len(result.segments)
-    if count > _SHEET_SEGMENTS:
-        raise OptionError(
-            f"A contact sheet holds at most {_SHEET_SEGMENTS} segments, and there are {count}. "
-            "Use --kinds shots or --strongest."
-        )
+    _check_count(result, _SHEET_SEGMENTS, "A contact sheet")
     pictures = list(_keyframes(result, grab))
     columns = min(count, 6 if count <= 120 else 12)
     width, height = pictures[0].width + _MARGIN, pictures[0].height + _CAPTION_HEIGHT + _MARGIN
@@ -71,6 +68,14 @@ def save_plot(result: Result, path: Path) -> None:
     rows[-1].set_xlabel("seconds")
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     figure.savefig(path, dpi=120)
+
+
+def _check_count(result: Result, limit: int, holder: str) -> None:
+    if len(result.segments) > limit:
+        raise OptionError(
+            f"{holder} holds at most {limit:,} segments, and there are {len(result.segments):,}. "
+            "Ask for fewer, with `kinds` or `strongest`."
+        )
 
 
 def _keyframes(result: Result, grab: Grab, side: int = _THUMBNAIL_SIDE) -> Iterable[Image.Image]:
