@@ -26,35 +26,6 @@ def fuse(backbone: nn.Module) -> nn.Module:
     return traced
 
 
-def open_up_1d_convs(network: nn.Module) -> None:
-    """Spell 1-D convolutions as products and sums, which torch.compile can fuse and lay out."""
-    for name, conv in list(network.named_modules()):
-        if isinstance(conv, nn.Conv1d) and conv.dilation == (1,):
-            network.set_submodule(name, _Spelt(conv))
-
-
-class _Spelt(nn.Module):
-    bias: Any
-
-    def __init__(self, conv: nn.Conv1d) -> None:
-        super().__init__()
-        self.depthwise, self.reach = conv.groups > 1, conv.kernel_size[0] // 2
-        taps = conv.weight.permute(0, 2, 1).flatten(1)
-        self.weight, self.bias = nn.Parameter(taps.T if self.depthwise else taps), conv.bias
-
-    def forward(self, sequence: Tensor) -> Tensor:
-        length, padded = (
-            sequence.shape[2],
-            F.pad(sequence.transpose(1, 2), (0, 0, self.reach, self.reach)),
-        )
-        taps = [padded[:, start : start + length] for start in range(2 * self.reach + 1)]
-        if self.depthwise:
-            result = sum(map(torch.mul, taps, self.weight), self.bias)
-        else:
-            result = F.linear(torch.cat(taps, dim=2), self.weight, self.bias)
-        return result.transpose(1, 2)
-
-
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         if isinstance(module, nn.Identity):

@@ -14,7 +14,7 @@ from eventcut.backends.gpu import GpuNetwork
 from eventcut.errors import BackendError
 from eventcut.model import Track, TrackSpec
 from eventcut.pipeline.windows import Array, longest_run
-from eventcut_export.fusing import fuse, open_up_1d_convs
+from eventcut_export.fusing import fuse
 from eventcut_export.models.blocks import BoundaryNetwork, FrameGraph, Normalise, WindowGraph
 from eventcut_export.models.build import load
 
@@ -40,7 +40,6 @@ class TorchBackend:
         graphs = _Graphs(FrameGraph(network), WindowGraph(network), WindowGraph(network))
         # Compiling takes a minute, and a C compiler. A small model is not what holds a GPU up.
         if track.spec.large and has_triton() and (shutil.which("gcc") or shutil.which("clang")):
-            open_up_1d_convs(network)
             graphs.frames.compile(dynamic=False)
             graphs.full_windows.compile(dynamic=False)
         return GpuNetwork(track.spec, lambda: _Lane(graphs, track.spec))

@@ -13,7 +13,7 @@ from eventcut.backends import score_clip
 from eventcut.backends.onnxruntime import CpuBackend
 from eventcut_export import checkpoints
 from eventcut_export.folder import write_model
-from eventcut_export.fusing import fuse, open_up_1d_convs
+from eventcut_export.fusing import fuse
 from eventcut_export.models.build import build, track_spec
 from tests.clips import shots, write_video
 from tests.golden import fixtures
@@ -77,7 +77,6 @@ def test_fusing_changes_nothing(name, size):
     with torch.no_grad():
         before = network(clip).sigmoid()
         network.backbone, network.decoder = fuse(network.backbone), fuse(network.decoder)
-        open_up_1d_convs(network)
         assert not any("BatchNorm" in type(part).__name__ for part in network.backbone.modules())
         assert torch.allclose(network(clip).sigmoid(), before, atol=1e-4)
 

@@ -81,8 +81,10 @@ class Reader:
                     yield chunk
                     if chunk.ends_part:
                         break
-            for job in jobs:
-                next(job, None)  # Takes its "done", which makes the worker fit for reuse.
+            # Taking its "done" makes a worker fit for reuse. After a long video it is better
+            # replaced, as it would keep the memory that the file's index took.
+            for job in jobs if _work(video) < _LONG_PIXELS else ():
+                next(job, None)
 
     def pictures(self, times: list[float], max_side: int) -> Iterator["Image"]:
         from PIL.Image import fromarray
