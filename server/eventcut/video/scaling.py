@@ -1,9 +1,11 @@
 """From a decoded frame to a small upright RGB picture."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from av import VideoFrame
+from av.filter import Graph
 from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
@@ -38,6 +40,8 @@ class Scaler:
         width, height = self._feed.width, self._feed.height
         if turns % 2:
             width, height = height, width
+        if frame.height % 4 and frame.interlaced_frame:
+            frame = _as_progressive(frame)
         method = _LIKE_PILLOW
         if self._feed.resize == "fast":
             method = Interpolation.AREA
@@ -52,6 +56,17 @@ class Scaler:
         )
         pixels: NDArray[np.uint8] = small.to_ndarray()  # type: ignore[assignment]
         return np.rot90(pixels, turns) if turns else pixels
+
+
+def _as_progressive(frame: VideoFrame) -> VideoFrame:
+    """FFmpeg 9 scales fields apart, and refuses if their chroma rows are uneven, as at 720x486."""
+    graph = Graph()
+    source = graph.add_buffer(
+        width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+    )
+    graph.link_nodes(source, graph.add("setfield", "prog"), graph.add("buffersink")).configure()
+    graph.vpush(frame)
+    return graph.vpull()
 
 
 def sharpness(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
