@@ -1,5 +1,6 @@
 """Train the bundled model: python -m eventcut_export.training.default DATA -o FOLDER"""
 
+import shutil
 from pathlib import Path
 
 import click
@@ -69,6 +70,7 @@ def main(
                 tensor.copy_(tensor.half())
         tracks[kind] = (track_spec(Architecture(family="light", kind=kind), network), network)
     write_model(output, "default", tracks, {"recipe": __package__, "seed": seed, "effort": effort})
+    shutil.rmtree(work)
 
 
 if __name__ == "__main__":
